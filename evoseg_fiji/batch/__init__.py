@@ -1,0 +1,1 @@
+"""Many images in one call: planning, resuming and the summary."""

@@ -1,0 +1,1 @@
+"""The cornea workflow: borders, cells, evolved polygons and indices."""

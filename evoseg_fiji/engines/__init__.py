@@ -1,0 +1,1 @@
+"""Engines turn parameters and seeds into surfaces, behind one protocol."""

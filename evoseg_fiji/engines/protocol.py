@@ -1,0 +1,123 @@
+"""What every engine offers, and the watchdog loop that the step-by-step engines share."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from evoseg_fiji.model import Seeds, Surfaces
+
+RELAXATION_STEPS = 500
+SLICE_STEPS = 20
+
+Poll = Callable[[], None]
+"""Called on the caller's thread while an engine works. It cancels by raising."""
+
+Ending = Literal["converged", "steps", "surfels", "cells", "time", "failed"]
+"""Why a run ended. Only "time" and "failed" depend on the machine."""
+
+
+class Params(NamedTuple):
+    """LimeSeg's three free parameters."""
+
+    d0: float
+    """Spacing of the surfels, in xy pixels."""
+    pressure: float
+    """Outward force, in d0 per step."""
+    range: float
+    """How far a surfel looks for the membrane, in d0."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run and its budget. Every seed has a radius."""
+
+    params: Params
+    seeds: Seeds
+    steps: int = 600
+    """Growth steps, after relaxation."""
+    max_surfels: int = 3_000_000
+    min_cells: int = 1
+    """The run is hopeless once fewer cells than this have surfels."""
+    time_limit: float = math.inf
+    """Seconds."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A run as it stood when it ended."""
+
+    surfaces: Surfaces
+    ending: Ending
+    steps: int
+    """Growth steps done."""
+    seconds: float
+    """Relaxation and growth only."""
+    error: str = ""
+    """What went wrong, if `ending` is "failed"."""
+
+
+class Engine(Protocol):
+    """Opened on one `Stack`, which is its constructor's first argument."""
+
+    def evaluate(self, trials: Sequence[Trial], poll: Poll) -> list[Outcome]:
+        """Run each trial from scratch and return the outcomes in order."""
+
+    def versions(self) -> dict[str, str]:
+        """Names and versions of what computes the surfaces, for the record."""
+
+    def close(self) -> None: ...
+
+
+class Run(Protocol):
+    """One trial in progress. It starts in the relaxation phase."""
+
+    @property
+    def converged(self) -> bool: ...
+
+    @property
+    def surfel_count(self) -> int: ...
+
+    @property
+    def cell_count(self) -> int: ...
+
+    def advance(self, steps: int, deadline: float) -> int:
+        """Take up to `steps` steps and return how many were taken.
+
+        Stops sooner on convergence, above the trial's cap on surfels, or when
+        `time.perf_counter()` has passed `deadline`.
+        """
+
+    def start_growth(self) -> None:
+        """Clear all convergence flags and switch on the image force and the pressure."""
+
+    def surfaces(self) -> Surfaces: ...
+
+
+def drive(run: Run, trial: Trial, poll: Poll) -> Outcome:
+    """Relax and grow `run` in slices until it converges or its budget is spent."""
+    start = time.perf_counter()
+    deadline = start + trial.time_limit
+
+    def phase(budget: int) -> tuple[Ending, int]:
+        done = 0
+        while done < budget:
+            poll()
+            done += run.advance(min(SLICE_STEPS, budget - done), deadline)
+            if run.surfel_count > trial.max_surfels:
+                return "surfels", done
+            if run.cell_count < trial.min_cells:
+                return "cells", done
+            if run.converged:
+                return "converged", done
+            if done < budget and time.perf_counter() > deadline:
+                return "time", done
+        return "steps", done
+
+    ending, grown = phase(RELAXATION_STEPS)[0], 0
+    if ending in ("converged", "steps"):
+        run.start_growth()
+        ending, grown = phase(trial.steps)
+    seconds = time.perf_counter() - start
+    return Outcome(run.surfaces(), ending, grown, seconds)

@@ -1,0 +1,1 @@
+"""Optimisers as ask/tell objects. They know nothing of images."""

@@ -1,0 +1,1 @@
+"""Serial, process and Dask execution behind one interface."""

@@ -1,0 +1,1 @@
+"""The Fiji front end: gateway, conversions and what the menu scripts call."""

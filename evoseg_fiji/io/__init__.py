@@ -1,0 +1,1 @@
+"""Readers and writers of images, ROIs, tables and result folders."""

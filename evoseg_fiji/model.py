@@ -1,0 +1,59 @@
+"""The data that readers, engines and workflows pass to each other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One channel of one frame, or a label image, indexed (z, y, x)."""
+
+    data: Array
+    z_scale: float
+    """Voxel depth divided by voxel width."""
+    pixel_size: float | None = None
+    """Voxel width in µm, if known."""
+    name: str = "image"
+
+    @property
+    def spacing(self) -> tuple[float, float, float]:
+        """Voxel size along (z, y, x), in xy pixels."""
+        return (self.z_scale, 1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """One sphere inside each cell. Row k grows label k + 1."""
+
+    centres: NDArray[np.float64]
+    """Shape (n, 3): z, y, x in 0-based voxels, with voxel centres at whole numbers."""
+    radii: NDArray[np.float64]
+    """In xy pixels; NaN where the user gave none."""
+
+    def __len__(self) -> int:
+        return len(self.radii)
+
+    def take(self, rows: Array) -> "Seeds":
+        """The seeds picked by an index or mask array."""
+        return Seeds(self.centres[rows], self.radii[rows])
+
+
+@dataclass(frozen=True)
+class Surfaces:
+    """Oriented points on the cells' surfaces, in LimeSeg's frame.
+
+    Columns are x, y, z in xy pixels, where z is the slice index times the Z scale.
+    """
+
+    positions: NDArray[np.float32]
+    normals: NDArray[np.float32]
+    cells: NDArray[np.int32]
+    """Each surfel's label: its seed's row plus 1."""
+
+    def __len__(self) -> int:
+        return len(self.cells)

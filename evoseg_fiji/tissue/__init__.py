@@ -1,0 +1,1 @@
+"""The 3D workflow: seeds, fitness, search, labels and measures."""

@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real images, which is not part of the project."""
+    if not SHARED.is_dir():
+        pytest.skip("the real images in ../shared/data are absent")
+    return SHARED
