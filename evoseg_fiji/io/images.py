@@ -1,0 +1,225 @@
+"""Reads stacks and label images, and writes label images that Fiji opens calibrated."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io import pixels
+from evoseg_fiji.io.calibration import Calibration, check_positive
+from evoseg_fiji.io.source import Source
+from evoseg_fiji.model import Array, Stack
+
+
+@dataclass(frozen=True)
+class FileStack(Stack):
+    """A stack with what is needed to place seeds that were drawn on its whole file in Fiji."""
+
+    channels: int = 1
+    frames: int = 1
+    frame: int = 1
+    fiji_pixel_width: float | None = None
+    """A pixel's width in the unit that Fiji measures this file in, even if that is the inch."""
+
+    def in_frame(self, name: str, frames: Array) -> Array:
+        """Which seeds belong here, given each one's frame (0 for any).
+
+        Seeds that are all on one frame serve any frame.
+        """
+        if len(np.unique(frames[frames > 0])) < 2:
+            return np.ones(len(frames), bool)
+        if self.frames == 1:
+            raise InputError(
+                f"{name} has seeds on several frames, and the image has one. Keep one frame's."
+            )
+        return np.isin(frames, (0, self.frame))
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    """What an image's header says."""
+
+    shape: tuple[int, int, int]
+    """Of one channel of one frame, as (z, y, x)."""
+    channels: int
+    frames: int
+    itemsize: int
+    z_scale: float | None
+    pixel_size: float | None
+
+    @property
+    def voxels(self) -> int:
+        return self.shape[0] * self.shape[1] * self.shape[2]
+
+
+def inspect_image(image: Any) -> ImageInfo:
+    """The size and calibration of a file or a folder of planes, without reading its pixels."""
+    with pixels.open_source(image) as source:
+        return ImageInfo(
+            (source.size("Z") * source.size("Q"), source.size("Y"), source.size("X")),
+            source.size("C") * source.size("S"),
+            source.size("T"),
+            source.dtype.itemsize,
+            source.calibration.z_scale,
+            source.calibration.pixel_size,
+        )
+
+
+def read_stack(
+    source: Any,
+    *,
+    channel: int | None = None,
+    frame: int | None = None,
+    z_scale: float | None = None,
+    pixel_size: float | None = None,
+) -> Stack:
+    """One channel of one frame of a file, a folder of planes, an array, an xarray or a `Stack`.
+
+    `channel` and `frame` count from 1. `z_scale` and `pixel_size` (µm) replace the file's own.
+    Values keep their type. Whatever is missing or ambiguous raises `InputError`.
+    """
+    if isinstance(source, Stack):
+        data = read_stack(source.data, z_scale=source.z_scale).data
+        return _recalibrated(replace(source, data=data), z_scale, pixel_size)
+    with pixels.open_source(source) as opened:
+        _check_3d(opened)
+        rgb = opened.size("C") == 1 and opened.size("S") > 1
+        picks = {"T": pixels.pick(opened, opened.size("T"), frame, "frame"), "C": 0}
+        if not rgb:
+            picks["C"] = pixels.pick(opened, opened.size("C"), channel, "channel", _MEMBRANE)
+        z_scale, pixel_size = _scales(opened, z_scale, pixel_size)
+        data = pixels.colours(opened, pixels.load(opened, picks))
+    data = pixels.native(_one_colour(opened, data, channel if rgb else None))
+    pixels.check_intensities(opened.name, data)
+    return FileStack(
+        data,
+        z_scale,
+        pixel_size,
+        pixels.result_name(source, opened),
+        channels=opened.size("C"),
+        frames=opened.size("T"),
+        frame=picks["T"] + 1,
+        fiji_pixel_width=opened.calibration.width if opened.calibration.unit else None,
+    )
+
+
+def read_label_array(source: Any) -> Array:
+    """A label image or mask as whole numbers, (z, y, x) or (y, x). It needs no calibration."""
+    if isinstance(source, Stack):
+        source = source.data
+    with pixels.open_source(source) as opened:
+        # Labels have neither colours nor time, whatever a careless writer called their slices.
+        long = [
+            a for a, n in zip(opened.axes, opened.shape, strict=True) if n > 1 and a not in "YX"
+        ]
+        if len(long) == 1 and not opened.axes.endswith(long[0]):
+            opened = replace(opened, axes=opened.axes.replace(long[0], "Z"))
+        data = pixels.load(opened, {})
+    if (data[..., 1:] != data[..., :1]).any():
+        raise InputError(f"{opened.name} is in colour. Give labels as one whole number per cell.")
+    data = pixels.native(data[0, ..., 0] if len(data) == 1 else data[..., 0])
+    pixels.check_intensities(opened.name, data, blank_ok=True)
+    if data.min() < 0 or data.max() >= 2**31 or (data.dtype.kind == "f" and (data % 1).any()):
+        raise InputError(
+            f"{opened.name} is not a label image: its values must be whole numbers from 0 to "
+            "2,147,483,647, with 0 for the background."
+        )
+    return data if data.dtype.kind != "f" and data.itemsize < 4 else data.astype(np.int32)
+
+
+def read_labels(
+    source: Any, *, z_scale: float | None = None, pixel_size: float | None = None
+) -> Stack:
+    """A calibrated 3D label image, from any source that `read_stack` takes."""
+    data = read_label_array(source)
+    if data.ndim != 3:
+        raise InputError("The label image is 2D. Give a stack of slices.")
+    if isinstance(source, Stack):
+        return _recalibrated(replace(source, data=data), z_scale, pixel_size)
+    with pixels.open_source(source) as opened:
+        z_scale, pixel_size = _scales(opened, z_scale, pixel_size)
+    return Stack(data, z_scale, pixel_size, pixels.result_name(source, opened))
+
+
+def write_labels(path: str | Path, stack: Stack) -> None:
+    """Write 3D or 2D labels as an ImageJ TIFF: 16-bit, or 32-bit float beyond 65,535."""
+    highest = int(stack.data.max(initial=0))
+    if highest > 2**24:
+        raise InputError(f"Fiji cannot hold the label {highest:,}. Renumber the labels.")
+    width = stack.pixel_size or 1.0
+    metadata: dict[str, Any] = {"axes": "YX", "unit": "um" if stack.pixel_size else "pixel"}
+    if stack.data.ndim == 3:
+        metadata |= {"axes": "ZYX", "spacing": stack.z_scale * width}
+    tifffile.imwrite(
+        path,
+        stack.data.astype(np.uint16 if highest < 2**16 else np.float32, copy=False),
+        imagej=True,
+        resolution=(1 / width, 1 / width),
+        metadata=metadata | {"min": 0, "max": max(highest, 1)},
+        compression="zlib",
+        compressionargs={"level": 1},
+    )
+
+
+_MEMBRANE = "shows the membranes"
+
+
+def _check_3d(source: Source) -> None:
+    if source.size("Z") * source.size("Q") * source.size("P") > 1:
+        return
+    fix = "Give a 3D stack or a folder of its slices; for corneal endothelium use `evoseg cornea`."
+    for axis, what in (("T", "frames"), ("C", "channels")):
+        if source.size(axis) > 4:
+            fix = (
+                f"If its {source.size(axis)} {what} are really slices, correct that in Fiji's "
+                "Image > Properties and save it again."
+            )
+    raise InputError(f"{source.name} is a 2D image: it has one slice. {fix}")
+
+
+def _one_colour(source: Source, data: Array, channel: int | None) -> Array:
+    """An RGB stack needs no channel if its colours that are not blank are all alike."""
+    count = data.shape[-1]
+    if channel is None and count > 1:
+        used = [data[..., k] for k in range(count) if np.ptp(data[..., k])] or [data[..., 0]]
+        if all(np.array_equal(used[0], other) for other in used[1:]):
+            return used[0]
+    purpose = f"{_MEMBRANE} (red is 1, green 2, blue 3)"
+    return data[..., pixels.pick(source, count, channel, "channel", purpose)]
+
+
+def _recalibrated(stack: Stack, z_scale: float | None, pixel_size: float | None) -> Stack:
+    check_positive(z_scale, "--z-scale")
+    check_positive(pixel_size, "--pixel-size")
+    return replace(
+        stack, z_scale=z_scale or stack.z_scale, pixel_size=pixel_size or stack.pixel_size
+    )
+
+
+def _scales(
+    source: Source, z_scale: float | None, pixel_size: float | None
+) -> tuple[float, float | None]:
+    check_positive(z_scale, "--z-scale")
+    check_positive(pixel_size, "--pixel-size")
+    stated = source.calibration
+    if pixel_size is None:
+        stated.check_square(source.name)
+    z_scale = z_scale or stated.z_scale
+    if z_scale is None:
+        raise InputError(
+            f"The Z scale of {source.name} is unknown. Give --z-scale (z_scale= in Python): the "
+            f"distance between slices divided by the width of a pixel.{_depth_hint(stated)}"
+        )
+    return float(z_scale), pixel_size or stated.pixel_size
+
+
+def _depth_hint(stated: Calibration) -> str:
+    if stated.pixel_size is None or stated.width is None or "ImageJ" not in stated.origin:
+        return ""
+    return (
+        f" Fiji saves a distance of exactly 1 {stated.unit} and an unset one alike; if it is 1 "
+        f"{stated.unit}, the Z scale is {1 / stated.width:.6g}."
+    )

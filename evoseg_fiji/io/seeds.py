@@ -1,0 +1,180 @@
+"""Reads seeds from ROIs, tables and arrays, and writes them for correction in Fiji."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from roifile import ImagejRoi
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io import rois
+from evoseg_fiji.io.images import FileStack
+from evoseg_fiji.io.limits import MAX_SEEDS, check_limit
+from evoseg_fiji.io.seed_tables import COLUMNS, seeds_from_table
+from evoseg_fiji.io.tables import Table, column_name, read_table, write_table
+from evoseg_fiji.model import Array, Seeds, Stack
+
+_SLICE_IN_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?")
+
+
+def read_seeds(source: Any, stack: Stack, *, units: str | None = None) -> Seeds:
+    """The seeds for `stack`, each checked to lie inside it.
+
+    `source` is a ROI file or archive, a table, a DataFrame, a list of `ImagejRoi`, `Seeds`, or an
+    array with rows (z, y, x) or (z, y, x, radius). `units`, "pixels" or "calibrated", says what
+    the X and Y of a Fiji Results table are in.
+    """
+    if units not in (None, "pixels", "calibrated"):
+        raise InputError(f"--seed-units must be pixels or calibrated, not {units!r}.")
+    whole = stack if isinstance(stack, FileStack) else _as_file(stack)
+    name = "The seed list"
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        name = path.name
+        is_roi = path.suffix.lower() in (".zip", ".roi")
+        source = rois.read_rois(path) if is_roi else read_table(path, COLUMNS)
+    elif isinstance(source, pd.DataFrame):
+        cells = {
+            column_name(str(heading)): ["" if pd.isna(cell) else repr(cell) for cell in column]
+            for heading, column in source.items()
+        }
+        source = Table(name, cells, list(range(1, len(source) + 1)))
+
+    where: Callable[[int], str]
+    if isinstance(source, Table):
+        _check_count(name, len(source))
+        seeds, rows = seeds_from_table(source, whole, units)
+        where = lambda k: source.where(rows[k])  # noqa: E731
+    elif isinstance(source, list) and source and isinstance(source[0], ImagejRoi):
+        seeds, names = _from_rois(name, source, whole)
+        where = lambda k: f"{name}, ROI {names[k]!r}"  # noqa: E731
+    else:
+        seeds = _from_array(source)
+        where = lambda k: f"Seed {k + 1}"  # noqa: E731
+    _check_count(name, len(seeds))
+    _check_places(seeds, stack, where)
+    return seeds
+
+
+def write_seeds(path: str | Path, seeds: Seeds) -> None:
+    """Write a .csv table, or else a ROI archive of circles on their nearest slices."""
+    if Path(path).suffix.lower() == ".csv":
+        z, y, x = seeds.centres.T
+        write_table(path, pd.DataFrame({"x": x, "y": y, "z": z, "radius": seeds.radii}))
+        return
+    shapes = []
+    for label, ((z, y, x), radius) in enumerate(zip(seeds.centres, seeds.radii, strict=True), 1):
+        name = f"cell {label}"
+        if np.isnan(radius):
+            roi = rois.point_roi(np.array([[y, x]]), name)
+        else:
+            roi = rois.circle_roi(y, x, radius, name)
+        roi.position = roi.z_position = round(z) + 1  # for plain stacks and for hyperstacks
+        shapes.append(roi)
+    rois.write_rois(path, shapes)
+
+
+def _as_file(stack: Stack) -> FileStack:
+    return FileStack(stack.data, stack.z_scale, stack.pixel_size, stack.name)
+
+
+def _from_array(source: Any) -> Seeds:
+    try:
+        if isinstance(source, Seeds):
+            source = np.column_stack([source.centres, source.radii])
+        rows = np.array(source, float, ndmin=2)
+    except (TypeError, ValueError):
+        rows = np.empty((1, 1))
+    if rows.size == 0:
+        rows = np.empty((0, 3))
+    if rows.ndim != 2 or rows.shape[1] not in (3, 4):
+        raise InputError("Seeds must be a file, or rows of (z, y, x) or (z, y, x, radius).")
+    radii = rows[:, 3].copy() if rows.shape[1] == 4 else np.full(len(rows), np.nan)
+    return Seeds(rows[:, :3].copy(), radii)
+
+
+def _from_rois(name: str, shapes: Sequence[ImagejRoi], stack: FileStack) -> tuple[Seeds, list[str]]:
+    blocks, names = [], []
+    for roi in shapes:
+        where = f"{name}, ROI {roi.name!r}"
+        if rois.is_point(roi):
+            points, radius = rois.roi_points(roi), np.nan
+        elif rois.is_area(roi) and not roi.composite:
+            centre, size = rois.roi_box(roi)
+            points, radius = centre[None], size.sum() / 4
+        else:
+            raise InputError(f"{where} is no seed. Draw one oval or point in each cell.")
+        z, frame = _slices(where, roi, stack)
+        block = np.column_stack(np.broadcast_arrays(z, *points.T, radius, frame))
+        blocks.append(block)
+        names += [roi.name] * len(block)
+        _check_count(name, len(names))
+    rows = np.concatenate(blocks).round(4)  # ROIs hold single precision
+    keep = np.flatnonzero(stack.in_frame(name, rows[:, 4]))
+    return _from_array(rows[keep, :4]), [names[k] for k in keep]
+
+
+def _slices(where: str, roi: ImagejRoi, stack: FileStack) -> tuple[Array | int, Array | int]:
+    """The 0-based slice and the 1-based frame (0 for any) of a ROI, or of each of its points."""
+    planes = roi.counter_positions
+    if planes is not None and planes.all() and (len(planes) > 1 or not _has_position(roi)):
+        return _from_plane_numbers(where, planes.astype(int), roi.z_position > 0, stack)
+    if _has_position(roi):
+        return (roi.z_position or roi.position) - 1, roi.t_position
+    if match := _SLICE_IN_NAME.fullmatch(roi.name):  # where the ROI Manager looks last, too
+        return _from_plane_numbers(where, np.array([int(match[1])]), False, stack)
+    raise InputError(
+        f"{where} has no slice, so its depth is unknown. In Fiji, go to the cell's slice and add "
+        "the ROI to the ROI Manager again, or set its position under Properties."
+    )
+
+
+def _has_position(roi: ImagejRoi) -> bool:
+    return roi.z_position > 0 or roi.position > 0
+
+
+def _from_plane_numbers(
+    where: str, planes: Array, on_hyperstack: bool, stack: FileStack
+) -> tuple[Array, Array | int]:
+    """ImageJ numbers a hyperstack's planes through channels, then slices, then frames."""
+    slices = len(stack.data)
+    if stack.channels > 1 and not on_hyperstack and planes.max() <= slices:
+        raise InputError(
+            f"{where} gives plane numbers that may or may not count the image's {stack.channels} "
+            "channels. Add each point to the ROI Manager by itself, or measure the points and "
+            "give the Results table."
+        )
+    frame, z = np.divmod((planes - 1) // stack.channels, slices)
+    if frame.max() >= stack.frames:
+        return planes - 1, 0  # reported as outside the image
+    return z, (frame + 1 if on_hyperstack or frame.any() else 0)
+
+
+def _check_count(name: str, count: int) -> None:
+    if count == 0:
+        raise InputError(f"{name} holds no seeds. Add some, or give none to have them found.")
+    check_limit(name, count, MAX_SEEDS, "seeds", "Split the image into parts.")
+
+
+def _check_places(seeds: Seeds, stack: Stack, where: Callable[[int], str]) -> None:
+    shape = np.array(stack.data.shape)
+    inside = ((seeds.centres >= -0.5) & (seeds.centres < shape - 0.5)).all(axis=1)
+    if not inside.all():
+        k = int(np.argmin(inside))
+        (z, y, x), (depth, height, width) = seeds.centres[k], shape - 1
+        raise InputError(
+            f"{where(k)}: the seed at x={x:g}, y={y:g}, z={z:g} is outside the image, where x runs "
+            f"from 0 to {width}, y to {height} and z to {depth} ({np.sum(~inside)} of {len(seeds)} "
+            "seeds are outside). Check that they belong to this image, and their units and order."
+        )
+    wrong = (seeds.radii <= 0) | (seeds.radii > np.max(shape * stack.spacing))
+    if wrong.any():
+        k = int(np.argmax(wrong))
+        raise InputError(
+            f"{where(k)}: a radius of {seeds.radii[k]:g} pixels is impossible. Give one above 0 "
+            "that fits in the cell, or leave it empty."
+        )

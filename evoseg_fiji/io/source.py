@@ -1,0 +1,91 @@
+"""An opened image of any format: its header, and a way to load part of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io.calibration import Calibration, convert
+from evoseg_fiji.model import Array
+
+Index = tuple[int | slice, ...]
+
+_AXES = {
+    name: axis
+    for axis, names in {
+        "X": "x col",
+        "Y": "y row",
+        "Z": "z pln plane slice",
+        "C": "c ch channel",
+        "T": "t time frame",
+        "S": "s rgb",
+    }.items()
+    for name in names.split()
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Nothing but the header has been read until `load` is called."""
+
+    name: str
+    axes: str
+    """A letter per axis: T, Z, C, Y, X, S for colour samples, Q if unnamed, P for any other."""
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    load: Callable[[Index], Array]
+    """Takes a whole number or a full slice for each axis. Y, X and S are always taken whole."""
+    calibration: Calibration = field(default_factory=Calibration)
+    palette: Array | None = None
+    """The colour of each value, shape (n, 3), if values are indices and not intensities."""
+
+    def size(self, axis: str) -> int:
+        """The length along an axis; 1 if the image lacks it."""
+        return int(np.prod([n for a, n in zip(self.axes, self.shape, strict=True) if a == axis]))
+
+
+def name_axes(names: Any) -> str:
+    """The letters of `Source.axes` for the names that a library gives."""
+    return "".join(_AXES.get(str(name).lower(), "P") for name in names)
+
+
+def array_source(image: Any, *, planar: bool) -> Source:
+    """Wrap an array or an xarray. Unnamed axes are (z, y, x), or (y, x) if `planar`, then RGB."""
+    if not hasattr(image, "dims"):
+        image = np.asarray(image)
+    name = str(getattr(image, "name", None) or "image")
+    axes = name_axes(getattr(image, "dims", ()))
+    calibration = Calibration()
+    if "X" in axes and "Y" in axes:
+        calibration = _from_coordinates(image, axes)
+    elif image.ndim == 2:
+        axes = "YX"
+    elif image.ndim == (3 if planar else 4) and image.shape[-1] <= 4:
+        axes = "YXS" if planar else "ZYXS"
+    elif image.ndim == 3:
+        axes = "ZYX"
+    else:
+        raise InputError(
+            f"The axes of an array of shape {image.shape} are unknown. Pass one channel, indexed "
+            f"{'(y, x)' if planar else '(z, y, x)'}, or an xarray with named dimensions."
+        )
+    return Source(
+        name, axes, image.shape, image.dtype, lambda index: np.asarray(image[index]), calibration
+    )
+
+
+def _from_coordinates(image: Any, axes: str) -> Calibration:
+    steps: dict[str, float] = {}
+    units: dict[str, str | None] = {}
+    for axis, dimension in zip(axes, image.dims, strict=True):
+        if axis in "ZYX" and dimension in image.coords and image.sizes[dimension] > 1:
+            values = image.coords[dimension]
+            steps[axis] = float(values[1]) - float(values[0])
+            units[axis] = values.attrs.get("units", values.attrs.get("unit"))
+    unit = units.get("X")
+    if unit is None and set(steps.values()) <= {1.0}:  # mere indices
+        return Calibration()
+    sizes = [convert(steps.get(axis), units.get(axis), unit) for axis in "XYZ"]
+    return Calibration(sizes[0], sizes[1], sizes[2], unit, "the array's coordinates")

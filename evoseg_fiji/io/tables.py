@@ -1,0 +1,157 @@
+"""Reads tables as Fiji and spreadsheets save them, and writes CSV in which names stay text."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io.limits import MAX_TABLE_BYTES, check_limit
+from evoseg_fiji.io.reading import reading
+
+_HEADER_WITHIN = 50
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as trimmed text, under names made by `column_name`."""
+
+    name: str
+    columns: dict[str, list[str]]
+    lines: list[int]
+    """Each row's line in the file, from 1."""
+    delimiter: str = ","
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns
+
+    def where(self, row: int) -> str:
+        """A row's place, for messages."""
+        return f"{self.name}, line {self.lines[row]}"
+
+    def text(self, column: str) -> list[str]:
+        """A column as typed, so that 007 stays 007. An absent column is all empty."""
+        cells = self.columns.get(column, [""] * len(self))
+        for row, cell in enumerate(cells):
+            if "\ufffd" in cell:
+                raise InputError(f"{self.where(row)}: {cell!r} is not UTF-8. Save it as CSV UTF-8.")
+        return cells
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """A column with decimal points or commas as numbers; NaN where it is empty or absent."""
+        values = np.full(len(self), np.nan)
+        cells = [cell.replace("−", "-") for cell in self.text(column)]
+        marks = self._decimal_marks() if any(map(_MAYBE_THOUSANDS.fullmatch, cells)) else set()
+        for row, cell in enumerate(cells):
+            if cell.lower() in _MISSING:
+                continue
+            if not _NUMBER.fullmatch(cell):
+                raise InputError(
+                    f"{self.where(row)}: {column} is {cell!r}, which is not a plain number. Write "
+                    "it with no unit and no thousands separator."
+                )
+            if _MAYBE_THOUSANDS.fullmatch(cell) and cell[-4] not in marks:
+                raise InputError(
+                    f"{self.where(row)}: {column} is {cell!r}, in which {cell[-4]!r} could mark "
+                    "decimals or thousands. Use one decimal mark and no thousands separator."
+                )
+            values[row] = float(cell.replace(",", "."))
+        return values
+
+    def _decimal_marks(self) -> set[str]:
+        """The marks that other cells prove to be decimal, or else the delimiter's usual one."""
+        proven = {
+            mark
+            for cells in self.columns.values()
+            for cell in cells
+            for mark in ".,"
+            if mark in cell and _NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)
+        }
+        return proven or {"," if self.delimiter == ";" else "."}
+
+
+def column_name(heading: str) -> str:
+    """A heading in lower case with underscores: "Pixel size (µm)" becomes "pixel_size_um"."""
+    heading = unicodedata.normalize("NFKC", heading).lower().replace("μ", "u")
+    return "_".join(re.findall(r"[^\W_]+", heading.replace("\ufffdm", "um")))
+
+
+def read_table(path: str | Path, known: Collection[str]) -> Table:
+    """Read a table separated by commas, semicolons or tabs.
+
+    The header is the first line with the most of the `known` column names, which also tells the
+    delimiter. Titles above it, empty rows and comment lines that start with "# " are skipped.
+    """
+    path = Path(path)
+    with reading(path, "a table"):
+        size = path.stat().st_size
+        check_limit(path.name, size, MAX_TABLE_BYTES, "bytes", "Check that it is the right file.")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        if "\0" in text:
+            raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.")
+        delimiter, start, header = _find_header(path.name, text, known)
+        for name in known:
+            if header.count(name) > 1:
+                raise InputError(f"{path.name} has two columns named {name}. Remove one.")
+        width = max(k for k, name in enumerate(header) if name) + 1
+        body = islice(io.StringIO(text), start, None)
+        reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
+        rows, lines = [], []
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if not any(cells) or cells[0].startswith("# "):
+                continue
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{path.name}, line {start + reader.line_num}: there are more cells than "
+                    f"column names. Put quotes around values that contain {delimiter!r}."
+                )
+            rows.append(cells + [""] * (width - len(cells)))
+            lines.append(start + reader.line_num)
+    columns = {name: [row[k] for row in rows] for k, name in enumerate(header) if name}
+    return Table(path.name, columns, lines, delimiter)
+
+
+def _find_header(name: str, text: str, known: Collection[str]) -> tuple[str, int, list[str]]:
+    """The delimiter, the header's line and its column names."""
+    candidates = [
+        (delimiter, number, [column_name(c) for c in next(csv.reader([line], delimiter=delimiter))])
+        for number, line in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
+        for delimiter in sorted(",;\t", key=line.count, reverse=True)
+    ]
+    scores = [len(set(header).intersection(known)) for _, _, header in candidates]
+    if not any(scores):
+        raise InputError(
+            f"{name} has no header row. Add one that names the columns, such as "
+            f"{', '.join(islice(known, 4))}, separated by commas, semicolons or tabs."
+        )
+    return candidates[scores.index(max(scores))]
+
+
+def write_table(path: str | Path, table: pd.DataFrame) -> None:
+    """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    table = table.rename(columns=_as_text)
+    for name in table.columns:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            table[name] = pd.Series(map(_as_text, table[name]), table.index, dtype=object)
+    table.to_csv(path, index=False, lineterminator="\r\n", errors="backslashreplace")
+
+
+def _as_text(cell: object) -> object:
+    text = str(cell) if isinstance(cell, Path) else cell
+    risky = isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if risky else text
