@@ -4,10 +4,21 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and cache on disk. Kernels release the GIL, so threads can share work."""
+    """Compile on first use and cache on disk. Kernels release the GIL for other threads."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inline(function: Function) -> Function:
+    """Keep `function` plain Python, and compile it into each CPU or CUDA kernel that calls it."""
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy")(function))
+
+
+def routine(function: Function) -> Function:
+    """A part of a kernel that allocates nothing, and so needs no reference counting."""
+    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))

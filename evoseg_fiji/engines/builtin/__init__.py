@@ -1,0 +1,1 @@
+"""The surfel model on the CPU, vectorised and threaded."""

@@ -1,0 +1,137 @@
+"""The surfels' storage, kept sorted by the bins of a grid so that neighbours lie in nine runs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evoseg_fiji.engines.builtin.lanes import copy_row, floor
+from evoseg_fiji.engines.elementwise import Real
+from evoseg_fiji.engines.rules import AGE, REACH, Surfel, clamp
+from evoseg_fiji.jit import inline, routine
+from evoseg_fiji.model import Array
+
+X_REACH = 1
+"""Bins along x within a surfel's reach; along y and z there is one."""
+COARSE = np.float32(32)
+"""Coarse coordinates per d0."""
+
+# Pages of `Store.rows`. A step reads one side (0 or 1) and its sort writes the other.
+SURFELS, MARKS, MOVED, BORN = 0, 2, 4, 5
+# A key is a bin times 4, plus what became of the surfel in this step.
+STILL, MOVES, SPLITS, REMOVED = 0, 1, 2, -1
+
+
+class Store(NamedTuple):
+    rows: Array
+    """(6, capacity, 8) float32."""
+    keys: Array
+    """(3, capacity) int32: both sides, and the keys of children at their parents' places."""
+    coarse: Array
+    """(3, capacity) int16: x, y and z, wrapping around."""
+    restless: Array
+    """1 for a surfel that has not converged."""
+    stirred: Array
+    """1 for a surfel near a restless one."""
+
+    @classmethod
+    def empty(cls, capacity: int) -> "Store":
+        return cls(
+            np.empty((6, capacity, 8), np.float32),
+            np.empty((3, capacity), np.int32),
+            np.empty((3, capacity), np.int16),
+            np.empty(capacity, np.uint8),
+            np.empty(capacity, np.uint8),
+        )
+
+
+class Grid(NamedTuple):
+    """Bins over a box, inside a frame of empty ones. Points outside go to the nearest bin."""
+
+    origin: tuple[Any, Any, Any]
+    scale: tuple[Any, Any, Any]
+    last: tuple[Any, Any, Any]
+    row: int
+    plane: int
+    bins: int
+
+    @classmethod
+    def around(cls, low: Array, high: Array, surfels: int) -> "Grid":
+        """Bins are as small as the reach allows, unless they would far outnumber the surfels."""
+        size = np.array([REACH / X_REACH, REACH, REACH]) * 1.001
+        while True:
+            first, last = np.floor(low / size) - 1, np.floor(high / size) + 1
+            nx, ny, nz = (int(n) for n in last - first + 1 + (2 * X_REACH, 2, 2))
+            if nx * ny * nz <= min(16 * surfels + 4096, 2**24):
+                break
+            size *= 1.25
+        origin, scale, top = (tuple(np.float32(v)) for v in (first * size, 1 / size, last - first))
+        return cls(origin, scale, top, nx, nx * ny, nx * ny * nz)
+
+
+@inline
+def bin_of(surfel: Surfel, grid: Grid) -> Real:
+    x = floor(clamp((surfel[0] - grid.origin[0]) * grid.scale[0], grid.last[0]))
+    y = floor(clamp((surfel[1] - grid.origin[1]) * grid.scale[1], grid.last[1]))
+    z = floor(clamp((surfel[2] - grid.origin[2]) * grid.scale[2], grid.last[2]))
+    frame = np.float32(grid.plane + grid.row + X_REACH)
+    return x + y * np.float32(grid.row) + z * np.float32(grid.plane) + frame
+
+
+@inline
+def _place(store: Store, firsts: Array, side: int, key: int, source: int, mark: int) -> int:
+    """Put a surfel and its mark at the end of their bin. Returns 1 if it is restless."""
+    rows, capacity = store.rows, store.rows.shape[1]
+    cursor = np.uint64((key >> 2) + 1)
+    place = firsts[cursor]
+    firsts[cursor] = place + 1
+    copy_row(rows, source, (SURFELS + side) * capacity + place)
+    copy_row(rows, mark, (MARKS + side) * capacity + place)
+    store.keys[np.uint64(side), place] = key & ~3
+    origin = np.uint64(source)
+    for axis in range(3):
+        store.coarse[axis, place] = np.int32(rows[0, origin, axis] * COARSE)
+    restless = rows[0, origin, AGE] > 0
+    store.restless[place] = restless
+    store.stirred[place] = 0
+    return int(restless)
+
+
+@routine
+def sort_bins(
+    store: Store, firsts: Array, side: int, count: int, low: int, high: int
+) -> tuple[int, int]:
+    """Counting sort of the surfels whose new bin is in [low, high) onto the other side.
+
+    It is stable, so the order does not depend on how the bins are shared among threads.
+    Afterwards bin b begins at `firsts[b]`. Returns the surfels placed and the restless ones.
+    """
+    keys, children, capacity = store.keys[side], store.keys[2], store.rows.shape[1]
+    own = firsts[low + 1 : high + 1]
+    for b in range(len(own)):
+        own[b] = 0
+    low, high, before = low * 4, high * 4, 0
+    for i in range(count):
+        key = keys[i]
+        if low <= key < high:
+            own[np.uint64((key - low) >> 2)] += 1
+        else:
+            before += 0 <= key < low
+        if key & 3 == SPLITS:
+            key = children[i]
+            if low <= key < high:
+                own[np.uint64((key - low) >> 2)] += 1
+            before += key < low
+    total = before
+    for b in range(len(own)):
+        own[b], total = total, total + own[b]
+
+    restless = 0
+    for i in range(count):
+        key = keys[i]
+        if low <= key < high:
+            source = (SURFELS + side if key & 3 == STILL else MOVED) * capacity + i
+            restless += _place(store, firsts, 1 - side, key, source, (MARKS + side) * capacity + i)
+        if key & 3 == SPLITS and low <= children[i] < high:
+            source = BORN * capacity + i
+            restless += _place(store, firsts, 1 - side, children[i], source, source)
+    return total - before, restless

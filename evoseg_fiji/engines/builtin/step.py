@@ -1,0 +1,185 @@
+"""The steps of a run, shared among any number of threads with the same result.
+
+A step has three stages: move the restless surfels, move the converged ones that these stirred,
+and sort. Each stage is cut into tasks. Threads draw numbered tasks from one counter and wait only
+for the stage before, so one thread can do all the work and others can join at any time.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from evoseg_fiji.engines import rules
+from evoseg_fiji.engines.builtin import lanes
+from evoseg_fiji.engines.builtin.grid import (
+    BORN,
+    MARKS,
+    MOVED,
+    MOVES,
+    REMOVED,
+    SPLITS,
+    SURFELS,
+    Grid,
+    Store,
+    bin_of,
+    sort_bins,
+)
+from evoseg_fiji.engines.builtin.lanes import WIDTH, bits, lane_of, put_rows, take_rows
+from evoseg_fiji.engines.builtin.neighbours import LIST_LENGTH, list_neighbours
+from evoseg_fiji.engines.rules import Physics
+from evoseg_fiji.jit import kernel, routine
+from evoseg_fiji.model import Array
+
+# Places in the shared `state` array. The counters that threads fight over have a cache line each.
+SIDE, COUNT, RESTLESS, STEPS, LAST_STEP, MOST_SURFELS, PLACED, PLACED_RESTLESS = range(8)
+DRAWN, FINISHED, OPEN, CUTS = 16, 32, 48, 64
+CLOSED = -1
+TASKS_PER_THREAD = 6
+QUEUE = 512
+
+
+@intrinsic
+def _fetch_add(typing: Any, state: Any, place: Any, amount: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = lanes.address(context, builder, state, args[0], args[1])
+        return builder.atomic_rmw("add", pointer, args[2], "seq_cst")
+
+    return types.int64(state, types.int64, types.int64), emit
+
+
+@intrinsic
+def _peek(typing: Any, state: Any, place: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = lanes.address(context, builder, state, args[0], args[1])
+        return builder.load_atomic(pointer, "acquire", 8)
+
+    return types.int64(state, types.int64), emit
+
+
+@routine
+def _move_eight(
+    image: Array,
+    store: Store,
+    firsts: Array,
+    grid: Grid,
+    physics: Physics,
+    side: int,
+    lists: Array,
+    stir: bool,
+) -> None:
+    """Apply the rules to the surfels in column 0 of `lists`."""
+    surfels, marks, keys = store.rows[SURFELS + side], store.rows[MARKS + side], store.keys[side]
+    columns = list_neighbours(lists, keys, firsts, store.coarse, grid)
+    me = take_rows(surfels, lists, 0)
+    felt = rules.nothing_felt(me)
+    for column in range(1, columns):
+        felt = rules.feel(felt, me, take_rows(surfels, lists, column))
+        if stir:
+            for lane in range(WIDTH):
+                store.stirred[lists[lane, np.uint64(column)]] = 1
+
+    moved, mark = rules.advance(image, me, take_rows(marks, lists, 0), felt, physics)
+    put_rows(store.rows[MOVED], lists, 0, moved)
+    put_rows(marks, lists, 0, mark)
+    active, removed = bits(rules.is_active(me, felt)), bits(rules.is_removed(felt))
+    splitting = bits(rules.splits(me, felt)) & active
+    bins = bin_of(moved, grid)
+    for lane in range(WIDTH):
+        if active >> lane & 1:
+            key = 4 * np.int32(lane_of(bins, lane)) + (SPLITS if splitting >> lane & 1 else MOVES)
+            keys[lists[lane, 0]] = REMOVED if removed >> lane & 1 else key
+    if splitting:
+        born = rules.child(me, felt, physics)
+        put_rows(store.rows[BORN], lists, 0, born)
+        bins = bin_of(born, grid)
+        for lane in range(WIDTH):
+            store.keys[2, lists[lane, 0]] = 4 * np.int32(lane_of(bins, lane))
+
+
+@routine
+def _publish(store: Store, state: Array, grid: Grid, count: int, restless: int) -> None:
+    """Turn to the side just sorted, and cut its bins into equal shares for the next sort."""
+    side = 1 - state[SIDE]
+    state[SIDE], state[COUNT], state[RESTLESS] = side, count, restless
+    state[PLACED] = state[PLACED_RESTLESS] = 0
+    threads = len(state) - CUTS - 1
+    state[CUTS], state[CUTS + threads] = 0, grid.bins
+    for share in range(1, threads):
+        state[CUTS + share] = store.keys[side, count * share // threads] >> 2 if count else 0
+
+
+@kernel
+def rebin(store: Store, firsts: Array, grid: Grid, state: Array) -> None:
+    """Sort the surfels into a new grid."""
+    side, count = state[SIDE], state[COUNT]
+    rows = np.empty((WIDTH, 1), np.uint32)
+    for start in range(0, count, WIDTH):
+        for lane in range(WIDTH):
+            rows[lane, 0] = min(start + lane, count - 1)
+        bins = bin_of(take_rows(store.rows[SURFELS + side], rows, 0), grid)
+        for lane in range(WIDTH):
+            store.keys[side, rows[lane, 0]] = 4 * np.int32(lane_of(bins, lane))
+    count, restless = sort_bins(store, firsts, side, count, np.int64(0), grid.bins)
+    _publish(store, state, grid, count, restless)
+
+
+@kernel
+def survey(surfels: Array, box: Array, alive: Array) -> None:
+    """Widen `box` (low and high corner) to hold the surfels, and flag the cells that have any."""
+    x0, y0, z0, x1, y1, z1 = box[0, 0], box[0, 1], box[0, 2], box[1, 0], box[1, 1], box[1, 2]
+    for i in range(len(surfels)):
+        x, y, z = surfels[i, 0], surfels[i, 1], surfels[i, 2]
+        x0, y0, z0, x1, y1, z1 = min(x0, x), min(y0, y), min(z0, z), max(x1, x), max(y1, y), max(z1, z)
+        alive[np.uint32(surfels[i, rules.CELL])] = True
+    box[0, 0], box[0, 1], box[0, 2], box[1, 0], box[1, 1], box[1, 2] = x0, y0, z0, x1, y1, z1
+
+
+@kernel
+def work(
+    image: Array, store: Store, firsts: Array, grid: Grid, physics: Physics, state: Array
+) -> None:
+    """Take steps until the last one, convergence, or more than `state[MOST_SURFELS]` surfels."""
+    lists = np.empty((WIDTH, LIST_LENGTH), np.uint32)
+    queue = np.empty(QUEUE + WIDTH, np.uint32)
+    threads = len(state) - CUTS - 1
+    moves = 1 if threads == 1 else TASKS_PER_THREAD * threads
+    while True:
+        step, task = divmod(_fetch_add(state, DRAWN, 1), 2 * moves + threads)
+        stage = min(task // moves, 2)
+        task -= stage * moves
+        while _peek(state, OPEN) != 3 * step + stage:
+            if _peek(state, OPEN) == CLOSED:
+                return
+
+        side, count = state[SIDE], state[COUNT]
+        if stage == 2:
+            low, high = state[CUTS + task], state[CUTS + task + 1]
+            placed, restless = sort_bins(store, firsts, side, count, low, high)
+            _fetch_add(state, PLACED, placed)
+            _fetch_add(state, PLACED_RESTLESS, restless)
+        else:
+            i, stop = count * task // moves, count * (task + 1) // moves
+            while i < stop:
+                queued = 0
+                while i < stop and queued < QUEUE:
+                    at = np.uint64(i)
+                    queue[np.uint64(queued)] = i
+                    restless = store.restless[at]
+                    queued += store.stirred[at] > restless if stage else restless
+                    i += 1
+                for first in range(0, queued, WIDTH):
+                    for lane in range(WIDTH):
+                        lists[lane, 0] = queue[np.uint64(min(first + lane, queued - 1))]
+                    _move_eight(image, store, firsts, grid, physics, side, lists, stage == 0)
+
+        if _fetch_add(state, FINISHED, 1) + 1 == (threads if stage == 2 else moves):
+            state[FINISHED] = 0
+            ended = False
+            if stage == 2:
+                _publish(store, state, grid, state[PLACED], state[PLACED_RESTLESS])
+                state[STEPS] += 1
+                ended = state[STEPS] == state[LAST_STEP] or state[RESTLESS] == 0
+                ended = ended or state[COUNT] > state[MOST_SURFELS]
+            _fetch_add(state, OPEN, CLOSED - state[OPEN] if ended else 1)

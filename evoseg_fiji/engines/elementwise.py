@@ -1,0 +1,50 @@
+"""The operations besides arithmetic that the surfel rules use, on single numbers.
+
+`builtin.lanes` gives each of them a second meaning, on eight numbers at once.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+Real = Any
+"""A float32, or a vector of them."""
+Flag = Any
+"""A boolean, or a vector of them."""
+
+_HALF = np.float32(0.5)
+_NAN = np.float32(math.nan)
+
+
+def where(condition: Flag, if_true: Real, if_false: Real) -> Real:
+    return if_true if condition else if_false
+
+
+def root(value: Real) -> Real:
+    return np.float32(math.sqrt(value))
+
+
+def voxel(image: Any, x: Real, y: Real, z: Real) -> Real:
+    """The value of the voxel nearest to a point in voxel coordinates; NaN outside the image."""
+    i, j, k = math.floor(z + _HALF), math.floor(y + _HALF), math.floor(x + _HALF)
+    if 0 <= i < image.shape[0] and 0 <= j < image.shape[1] and 0 <= k < image.shape[2]:
+        return np.float32(image[int(i), int(j), int(k)])
+    return _NAN
+
+
+@overload(where, target="generic")
+def _where(condition: Flag, if_true: Real, if_false: Real) -> Any:
+    return where if isinstance(condition, types.Boolean) else None
+
+
+@overload(root, target="generic")
+def _root(value: Real) -> Any:
+    return root if isinstance(value, types.Float) else None
+
+
+@overload(voxel, target="generic")
+def _voxel(image: Any, x: Real, y: Real, z: Real) -> Any:
+    return voxel if isinstance(x, types.Float) else None
