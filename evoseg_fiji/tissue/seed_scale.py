@@ -1,0 +1,65 @@
+"""The size of the cells, from the image alone."""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from evoseg_fiji.model import Array, Stack
+from evoseg_fiji.tissue.seed_grid import compress, curvature, make_grid
+
+SMALLEST_STEP = 0.5
+STEP_RATIO = math.sqrt(2)
+WINDOW_VOXELS = 64**3
+POCKET_SIGMA = 2.0
+RADIUS_PER_SIGMA = 2.25
+
+
+def cell_radius(stack: Stack) -> float:
+    """The radius, in xy pixels, of the sphere that fits in a typical cell.
+
+    Blurred by a little under half its radius, a cell is a pocket: brightness curves upwards in
+    every direction. Noise, sheets and the background make few pockets, so their strength peaks at
+    that blur. Each blur is tried on a window of one size in voxels, so the cost is fixed.
+    """
+    extent = np.array(stack.data.shape) * stack.spacing
+    focus = _busiest_place(stack, max((extent.prod() / WINDOW_VOXELS) ** (1 / 3), 1))
+    count = max(int(math.log(np.median(extent) / 8 / SMALLEST_STEP, STEP_RATIO)) + 1, 3)
+    steps = SMALLEST_STEP * STEP_RATIO ** np.arange(count)
+    scores = np.array([_pockets(make_grid(_window(stack, focus, s), s).data) for s in steps])
+    # The scores rise again where the whole specimen is one pocket, so the ends are no peaks.
+    peaks = 1 + np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:]))
+    if len(peaks):
+        best = peaks[np.argmax(scores[peaks])]
+        before, peak, after = scores[best - 1 : best + 2]
+        step = steps[best] * STEP_RATIO ** ((after - before) / (4 * peak - 2 * before - 2 * after))
+    else:
+        step = steps[np.argmax(scores[:-1])]
+    return float(RADIUS_PER_SIGMA * POCKET_SIGMA * step)
+
+
+def _pockets(data: Array) -> float:
+    """The strength of the pockets, times their share of all curvature."""
+    bends = curvature(compress(data), POCKET_SIGMA).astype(float)
+    pockets = bends[bends > 0]
+    strength = (np.sum(pockets * pockets * pockets) / bends.size) ** (1 / 3)
+    return float(strength * np.sqrt(np.sum(pockets**2) / (np.sum(bends**2) + 1e-300)))
+
+
+def _busiest_place(stack: Stack, step: float) -> Array:
+    overview = make_grid(stack, step)
+    ridges = np.minimum(curvature(compress(overview.data), 1), 0)
+    busy = ndimage.gaussian_filter(ridges, 4, mode="constant")
+    return overview.to_stack(np.array(np.unravel_index(busy.argmin(), busy.shape)))
+
+
+def _window(stack: Stack, focus: Array, step: float) -> Stack:
+    """The part of the stack around `focus` that fills WINDOW_VOXELS voxels of length `step`."""
+    shape = np.array(stack.data.shape)
+    sides, room = shape * stack.spacing / step, float(WINDOW_VOXELS)
+    for done, axis in enumerate(np.argsort(sides)):
+        sides[axis] = min(sides[axis], room ** (1 / (3 - done)))
+        room /= sides[axis]
+    sizes = np.ceil(sides * step / stack.spacing).astype(int).clip(1, shape)
+    starts = np.clip(np.rint(focus - sizes / 2).astype(int), 0, shape - sizes)
+    return Stack(stack.data[tuple(map(slice, starts, starts + sizes))], stack.z_scale)
