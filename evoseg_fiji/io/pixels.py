@@ -17,6 +17,8 @@ from evoseg_fiji.model import Array
 
 def open_source(image: Any, *, planar: bool = False) -> AbstractContextManager[Source]:
     """Open a file, a folder of planes, an array or an xarray."""
+    if isinstance(image, Source):
+        return nullcontext(image)
     if not isinstance(image, str | os.PathLike):
         return nullcontext(array_source(image, planar=planar))
     path = Path(image)
