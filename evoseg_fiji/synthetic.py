@@ -95,8 +95,9 @@ class _Field:
         self._phases = rng.uniform(0, 2 * np.pi, (self.WAVES, 1)).astype("f4")
 
     def __call__(self, points: Array) -> Array:
-        values: Array = np.sin(self._waves @ points.T + self._phases).sum(0)
-        return values * (2 / self.WAVES) ** 0.5
+        waves = np.sin(self._waves @ points.T + self._phases)
+        values: Array = waves.sum(0) * (2 / self.WAVES) ** 0.5
+        return values
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,8 @@ class _Geometry:
         sideways = tangent[:, ::-1] * (1, -1) * (ring * np.cos(angle))[:, None]
         plane = axis[rows] + tangent * beyond[:, None] + sideways
         centres = np.column_stack([self._middle + ring * np.sin(angle), plane])
-        return centres + rng.uniform(-1, 1, (cells, 3)) * 0.13 * self.radius
+        centres += rng.uniform(-1, 1, (cells, 3)) * 0.13 * self.radius
+        return centres
 
     def section(self, z: int, margin: float) -> _Section:
         height = z * self.z_scale - self._middle

@@ -19,13 +19,18 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     path.write_text(_environment().get_template(template).render(values), encoding="utf-8")
 
 
-def picture(pixels: Array, *, lossy: bool = False) -> str:
-    """An 8-bit grey, RGB or RGBA array as the `src` of an image. `lossy` suits large photographs."""
-    buffer = io.BytesIO()
+def picture(pixels: Array, *, lossy: bool = False, palette: Array | None = None) -> str:
+    """An 8-bit grey, RGB or RGBA array as the `src` of an image. `lossy` suits photographs.
+
+    With a `palette` of 8-bit RGBA rows, the pixels are indices into it.
+    """
+    buffer, image = io.BytesIO(), Image.fromarray(pixels)
+    if palette is not None:
+        image.putpalette(palette.tobytes(), "RGBA")
     if lossy:
-        Image.fromarray(pixels).save(buffer, "jpeg", quality=88, subsampling=0)
+        image.save(buffer, "jpeg", quality=88, subsampling=0)
     else:
-        Image.fromarray(pixels).save(buffer, "png", compress_level=3)
+        image.save(buffer, "png", compress_level=3)
     return f"data:image/{'jpeg' if lossy else 'png'};base64,{encode(buffer.getvalue())}"
 
 

@@ -1,0 +1,13 @@
+"""The colour of each label, the same in reports and in LimeSeg."""
+
+import colorsys
+
+PERIOD = 254
+"""Colours repeat after this many labels, so that they fit in a picture's palette."""
+GOLDEN = (5**0.5 - 1) / 2
+
+
+def label_colour(label: int) -> tuple[float, float, float]:
+    """Red, green and blue from 0 to 1. Close labels get distant colours, all visible on black."""
+    k = label % PERIOD
+    return colorsys.hsv_to_rgb(k * GOLDEN % 1, (0.75, 0.5, 0.9)[k % 3], (1.0, 0.85)[k % 2])

@@ -1,0 +1,38 @@
+"""Binary PLY files, for meshes and for LimeSeg's surfels."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.recfunctions import unstructured_to_structured
+
+from evoseg_fiji.model import Array
+
+_TRIANGLE = np.dtype([("corners", "u1"), ("vertices", "<i4", 3)])
+
+
+def write_ply(
+    path: Path, names: str, vertices: Array, triangles: Array | None = None, comment: str = ""
+) -> None:
+    """Write one row of `vertices` per point, with a column for each word of `names`.
+
+    Importing a mesh library to do this would take longer than meshing a whole gland.
+    """
+    header = ["ply", "format binary_little_endian 1.0"]
+    header += [f"comment {comment}"] if comment else []
+    header += [f"element vertex {len(vertices)}", *(f"property float {n}" for n in names.split())]
+    body = vertices.astype("<f4").tobytes()
+    if triangles is not None:
+        header += [f"element face {len(triangles)}", "property list uchar int vertex_indices"]
+        body += unstructured_to_structured(np.insert(triangles, 0, 3, axis=1), _TRIANGLE).tobytes()
+    path.write_bytes("\n".join([*header, "end_header\n"]).encode() + body)
+
+
+def read_ply(path: Path, names: str) -> Array:
+    """The vertex properties in `names`, one row per point."""
+    from trimesh.exchange.ply import load_ply
+
+    with path.open("rb") as file:
+        vertices = load_ply(file, skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
+    if not vertices["length"]:
+        return np.zeros((0, len(names.split())), np.float32)
+    return np.column_stack([vertices["data"][name] for name in names.split()]).astype(np.float32)

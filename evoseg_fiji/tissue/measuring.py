@@ -1,0 +1,155 @@
+"""Measuring and comparing labels that already exist, in an image or a LimeSeg state folder."""
+
+import math
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io.images import inspect_image, read_label_array, read_labels, write_labels
+from evoseg_fiji.io.limeseg_state import State, is_state, read_state
+from evoseg_fiji.model import Array, Stack
+from evoseg_fiji.tissue.compare import Comparison, compare
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evoseg_fiji.tissue.measures import Measures
+
+MOST_OVERLAP = 30
+"""The cells' bounding boxes cover the stack less often than this. Grey levels' boxes do not."""
+
+
+@dataclass(frozen=True, repr=False)
+class Measurement:
+    """The measures of one label image."""
+
+    labels: Stack
+    measures: "Measures"
+    record: dict[str, Any]
+    """The contents of `result.json`."""
+
+    @property
+    def cells(self) -> "pd.DataFrame":
+        return self.measures.cells
+
+    def summary(self) -> dict[str, Any]:
+        return self.measures.summary()
+
+    def write(self, folder: Path) -> None:
+        from evoseg_fiji.io.meshes import write_meshes
+        from evoseg_fiji.io.tables import write_table
+        from evoseg_fiji.report.measurement import write_measurement_report
+
+        if "limeseg" in self.record:
+            write_labels(folder / "labels.tif", self.labels)
+        write_table(folder / "cells.csv", self.cells)
+        self.measures.write(folder)
+        write_meshes(folder / "meshes", self.labels)
+        tissue = self.measures.tissue
+        write_measurement_report(folder / "report.html", self.labels, self.cells, tissue)
+
+    def save(self, out: str | Path, overwrite: bool = False) -> Path:
+        """Write all files into `out/<name>/`, which is returned."""
+        from evoseg_fiji.io.results import save_result
+
+        return save_result(self, Path(out) / self.labels.name, overwrite=overwrite)
+
+
+def measure(
+    source: Any,
+    *,
+    lumen: Any = None,
+    image: Any = None,
+    frame: int | None = None,
+    z_scale: float | None = None,
+    pixel_size: float | None = None,
+) -> Measurement:
+    """Measure a label image (a file, an array or a `Stack`) or a LimeSeg state folder.
+
+    Args:
+        source: What to measure. A state folder's cells are the insides of its surfaces.
+        lumen: A mask of the lumen, as a file or an array. Default: found from the labels.
+        image: The stack that was segmented, for its calibration and a state folder's size.
+        frame: A state folder's frame, from 1. Needed if it has several.
+        z_scale: Voxel depth divided by voxel width. Default: from `image`, or else `source`.
+        pixel_size: Voxel width in µm. Default: likewise, or measures are in pixels.
+    """
+    from evoseg_fiji.tissue.measures import measure_cells
+
+    shape = None
+    if image is not None:
+        info = inspect_image(image)
+        z_scale = info.z_scale if z_scale is None else z_scale
+        pixel_size = info.pixel_size if pixel_size is None else pixel_size
+        shape = info.shape
+    record: dict[str, Any] = {"complete": True}
+    if state := _state(source, frame):
+        name = Path(source).resolve().name
+        source = Stack(_inside(state, shape or state.shape), state.z_scale, name=name)
+        record["limeseg"] = {**state.params._asdict(), "frame": state.frame, "cells": state.names}
+    elif frame is not None:
+        raise InputError("--frame is for LimeSeg state folders. Give the labels of one frame.")
+    labels = read_labels(source, z_scale=z_scale, pixel_size=pixel_size)
+    if shape not in (None, labels.data.shape):
+        raise InputError(
+            f"The image has the shape {shape} and the labels {labels.data.shape}. "
+            "Give the stack that these labels came from."
+        )
+    _check_cells(labels)
+    measures = measure_cells(labels, lumen=None if lumen is None else read_label_array(lumen))
+    record |= {
+        "z_scale": labels.z_scale,
+        "pixel_size": labels.pixel_size,
+        "tissue": measures.tissue,
+        "versions": {"evoseg-fiji": version("evoseg-fiji")},
+    }
+    return Measurement(labels, measures, record)
+
+
+def compare_files(
+    labels: Any, truth: Any, *, by_id: bool = False, frame: int | None = None
+) -> Comparison:
+    """`compare` for files, arrays and LimeSeg state folders. It needs no calibration."""
+    sources = [_state(source, frame) or read_label_array(source) for source in (labels, truth)]
+    if frame is not None and not any(isinstance(source, State) for source in sources):
+        raise InputError("--frame is for LimeSeg state folders. Give the labels of one frame.")
+    shapes = [source.shape for source in sources if not isinstance(source, State)]
+    shape = shapes[0] if shapes else sources[0].shape or sources[1].shape
+    found, true = (_inside(s, shape) if isinstance(s, State) else s for s in sources)
+    return compare(found, true, by_id=by_id)
+
+
+def _state(source: Any, frame: int | None) -> State | None:
+    if isinstance(source, str | Path) and is_state(Path(source)):
+        return read_state(Path(source), frame)
+    return None
+
+
+def _inside(state: State, shape: tuple[int, ...] | None) -> Array:
+    """The surfels were placed with the folder's own Z scale, whatever the true one is."""
+    from evoseg_fiji.tissue.labels import surfaces_to_labels
+
+    if shape is None:
+        raise InputError("The state folder does not tell the stack's size. Give it with --image.")
+    if len(shape) != 3 or (state.shape and state.shape != shape):
+        raise InputError(
+            f"The state folder belongs to a stack of shape {state.shape or '(z, y, x)'}, not "
+            f"{shape}. Give an image of the stack that LimeSeg segmented."
+        )
+    return surfaces_to_labels(state.surfaces, shape, state.z_scale)
+
+
+def _check_cells(labels: Stack) -> None:
+    from evoseg_fiji.regions import cell_boxes
+
+    boxes = cell_boxes(labels.data).values()
+    if not boxes:
+        raise InputError(f"{labels.name} holds no cell: it is 0 everywhere. Give a label image.")
+    covered = sum(math.prod(side.stop - side.start for side in box) for box in boxes)
+    if covered > MOST_OVERLAP * labels.data.size:
+        raise InputError(
+            f"{labels.name} looks like a microscope image, not labels: its values are scattered "
+            "all over it. Give an image with one value per cell, such as labels.tif."
+        )

@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+from scipy.spatial import cKDTree
+from skimage.segmentation import find_boundaries
+
+from evoseg_fiji import InputError
+from evoseg_fiji.model import Stack
+from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.measures import measure_cells
+
+INNER, OUTER, RING, AROUND = 10, 26, 14, 8
+
+
+def brick_tube(z_scale=1.0, margin=0):
+    """Six rings of wedges along x, each turned by half a cell, so that all are hexagons."""
+    z, y, x = np.meshgrid(
+        np.arange(-30.3, 31, z_scale), np.arange(-30.4, 31), np.arange(6 * RING), indexing="ij"
+    )
+    ring, radius = x // RING, np.hypot(z, y)
+    wedge = np.floor(np.arctan2(z, y) / (2 * np.pi) * AROUND + ring / 2 + 0.2) % AROUND
+    labels = (1 + ring * AROUND + wedge).astype(np.uint16) * ((radius >= INNER) & (radius < OUTER))
+    ends = ((0, 0), (0, 0), (margin, margin))
+    return np.pad(labels, ends), np.pad(radius < INNER, ends)
+
+
+def sheet(top, bottom, size=72):
+    """A flat layer whose cells' centres move from `top` to `bottom`, and the space above it."""
+    labels = np.zeros((28, size, size), np.uint16)
+    pixels = np.moveaxis(np.indices((size, size)), 0, -1)
+    for z, share in enumerate(np.linspace(0, 1, 20), 4):
+        labels[z] = 1 + cKDTree(top + share * (bottom - top)).query(pixels)[1]
+    above = np.zeros(labels.shape, bool)
+    above[:4] = True
+    return labels, above
+
+
+@pytest.mark.parametrize("z_scale", [0.5, 1, 2])
+@pytest.mark.parametrize("margin", [0, 8], ids=["cut by the image", "open ends"])
+@pytest.mark.parametrize("given", [True, False], ids=["mask", "no mask"])
+def test_a_tube_of_wedges_has_its_areas_height_and_hexagons(z_scale, margin, given):
+    labels, lumen = brick_tube(z_scale, margin)
+    measures = measure_cells(Stack(labels, z_scale), lumen=lumen if given else None)
+    cells = measures.cells[measures.cells["interior"]]
+    assert cells["label"].tolist() == list(range(AROUND + 1, 5 * AROUND + 1))
+    per_radius = 2 * np.pi / AROUND * RING
+    assert cells["apical_area_px2"].mean() == pytest.approx(INNER * per_radius, rel=0.04)
+    assert cells["basal_area_px2"].mean() == pytest.approx(OUTER * per_radius, rel=0.04)
+    assert cells["height_px"].to_numpy() == pytest.approx(OUTER - INNER, rel=0.05)
+    assert measures.tissue["apical_polygons"] == measures.tissue["basal_polygons"] == {"6": 32}
+    assert measures.tissue["scutoid_share"] == measures.tissue["mean_transitions"] == 0
+
+
+def test_four_cells_that_exchange_neighbours_are_scutoids_and_no_others():
+    cross = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
+    corners = 34 * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+    top, bottom = (35.6 + np.vstack([cross * reach, corners]) for reach in ((9, 15), (15, 9)))
+    labels, above = sheet(top, bottom)
+    measures = measure_cells(Stack(labels, 1), lumen=above)
+    assert measures.cells["transitions"].tolist() == [1, 1, 1, 1, 0, 0, 0, 0]
+    assert measures.cells["scutoid"].tolist() == [True] * 4 + [False] * 4
+    assert measures.cells["height_px"].median() == 20
+    contacts = measures.contacts.set_index(["label", "neighbour"])[["apical", "basal"]]
+    assert contacts.loc[[(1, 2), (3, 4)]].to_numpy().tolist() == [[True, False], [False, True]]
+
+
+def test_a_transition_with_no_exchange_is_not_a_scutoid():
+    labels, above = sheet(*[np.array([[36, 12], [36, 36], [36, 60]])] * 2)
+    labels[16:24, :, 24:36], labels[16:24, :, 36:48] = 1, 3  # they meet beneath cell 2
+    cells = measure_cells(Stack(labels, 1), lumen=above).cells
+    assert cells["transitions"].isna().tolist() == [False, True, False]
+    assert cells["transitions"][0] == 2
+    assert not cells["scutoid"].any()
+
+
+@pytest.mark.parametrize("angle", [0, 0.2, 0.5, np.pi / 4])
+def test_leaning_square_prisms_have_four_sides_and_no_transitions(angle):
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    centres = (np.indices((11, 11)).reshape(2, -1).T - 5) * 13.3 @ turn + 35.21
+    labels, above = sheet(centres, centres + np.array([3.4, 1.7]))
+    tissue = measure_cells(Stack(labels, 1), lumen=above).tissue
+    assert tissue["mean_transitions"] == 0
+    assert list(tissue["basal_polygons"]) == ["4"]
+
+
+def test_a_flat_sheet_needs_a_mask_to_tell_its_sides_apart():
+    centres = np.random.default_rng(0).uniform(0, 72, (25, 2))
+    measures = measure_cells(Stack(sheet(centres, centres)[0], 1))
+    assert not measures.tissue["single_layer"]
+    assert "give a lumen mask" in measures.tissue["notes"][0]
+
+
+@pytest.mark.parametrize("hollow", [0, 9], ids=["solid", "two layers"])
+def test_no_epithelium_is_invented(hollow):
+    voxels = np.moveaxis(np.indices((64, 64, 64)), 0, -1) - 31.5
+    radius = np.linalg.norm(voxels, axis=-1)
+    centres = np.random.default_rng(0).uniform(-30, 30, (200, 3))
+    labels = (1 + cKDTree(centres).query(voxels)[1]) * ((radius < 30) & (radius >= hollow))
+    measures = measure_cells(Stack(labels, 1))
+    assert not measures.tissue["single_layer"]
+    assert measures.cells.filter(regex="apical|basal|scutoid|height").empty
+
+
+def test_the_lumen_that_is_found_is_the_true_one_also_in_a_coiled_tube():
+    tube = make_tube(300, cell_size=9, z_scale=1.5)
+    labels = Stack(tube.truth, 1.5)
+    found, given = measure_cells(labels), measure_cells(labels, lumen=tube.lumen)
+    assert found.tissue["interior_cells"] == 300
+    assert found.cells.equals(given.cells)
+
+
+@pytest.mark.parametrize("margin", [0, 8])
+def test_a_mask_painted_too_small_fills_the_lumen(margin):
+    labels, lumen = brick_tube(margin=margin)
+    loose = ndimage.binary_erosion(lumen, iterations=3)
+    cells, exact = (measure_cells(Stack(labels, 1), lumen=mask).cells for mask in (loose, lumen))
+    assert cells[cells["interior"]].equals(exact[exact["interior"]])
+
+
+def test_a_mask_overrides_a_label_that_fills_the_lumen():
+    labels, lumen = brick_tube()
+    measures = measure_cells(Stack(np.where(lumen, 99, labels), 1), lumen=lumen)
+    assert measures.tissue["apical_polygons"] == {"6": 32}
+
+
+def test_the_neighbours_of_a_missing_cell_stay_out_of_the_polygon_counts():
+    labels, _ = brick_tube()
+    labels[labels == 20] = 0
+    assert measure_cells(Stack(labels, 1)).tissue["basal_polygons"] == {"6": 32 - 7}
+
+
+def test_watershed_lines_do_not_hide_the_layer():
+    labels, _ = brick_tube()
+    labels[find_boundaries(labels, mode="outer") & (labels > 0)] = 0
+    assert measure_cells(Stack(labels, 1)).tissue["basal_polygons"] == {"6": 32}
+
+
+def test_a_mask_that_is_empty_or_of_another_stack_is_refused():
+    labels, lumen = brick_tube()
+    with pytest.raises(InputError, match="shape"):
+        measure_cells(Stack(labels, 1), lumen=lumen[1:])
+    with pytest.raises(InputError, match="0 everywhere"):
+        measure_cells(Stack(labels, 1), lumen=lumen & False)
+
+
+@pytest.mark.parametrize(
+    ("name", "z_scale", "layer"),
+    [("gland_a", 0.5, True), ("gland_c", 0.5, True), ("worm", 2.39, False)],
+)
+def test_glands_are_single_layers_and_an_embryo_is_not(shared_data, name, z_scale, layer):
+    truth = tifffile.imread(shared_data / "stacks" / name / "truth.tif")
+    assert measure_cells(Stack(truth, z_scale)).tissue["single_layer"] is layer
