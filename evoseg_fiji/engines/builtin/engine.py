@@ -80,7 +80,7 @@ class BuiltinRun:
     def _restock(self, surfels: Array, marks: Array) -> None:
         """Move to a store that holds `_room` surfels even after all of them have split."""
         self._room = 5 * len(surfels)
-        self._store = Store.empty(2 * self._room + BATCH)
+        self._store = Store.empty(2 * self._room + 5 * BATCH)
         self._state[step.COUNT] = len(surfels)
         self._page(SURFELS)[:], self._page(MARKS)[:] = surfels, marks
 

@@ -10,8 +10,6 @@ from evoseg_fiji.engines.rules import AGE, REACH, Surfel, clamp
 from evoseg_fiji.jit import inline, routine
 from evoseg_fiji.model import Array
 
-X_REACH = 1
-"""Bins along x within a surfel's reach; along y and z there is one."""
 COARSE = np.float32(32)
 """Coarse coordinates per d0."""
 
@@ -57,10 +55,10 @@ class Grid(NamedTuple):
     @classmethod
     def around(cls, low: Array, high: Array, surfels: int) -> "Grid":
         """Bins are as small as the reach allows, unless they would far outnumber the surfels."""
-        size = np.array([REACH / X_REACH, REACH, REACH]) * 1.001
+        size = np.full(3, REACH * 1.001)
         while True:
             first, last = np.floor(low / size) - 1, np.floor(high / size) + 1
-            nx, ny, nz = (int(n) for n in last - first + 1 + (2 * X_REACH, 2, 2))
+            nx, ny, nz = (int(n) for n in last - first + 3)
             if nx * ny * nz <= min(16 * surfels + 4096, 2**24):
                 break
             size *= 1.25
@@ -73,7 +71,7 @@ def bin_of(surfel: Surfel, grid: Grid) -> Real:
     x = floor(clamp((surfel[0] - grid.origin[0]) * grid.scale[0], grid.last[0]))
     y = floor(clamp((surfel[1] - grid.origin[1]) * grid.scale[1], grid.last[1]))
     z = floor(clamp((surfel[2] - grid.origin[2]) * grid.scale[2], grid.last[2]))
-    frame = np.float32(grid.plane + grid.row + X_REACH)
+    frame = np.float32(grid.plane + grid.row + 1)
     return x + y * np.float32(grid.row) + z * np.float32(grid.plane) + frame
 
 

@@ -27,7 +27,7 @@ from evoseg_fiji.engines.builtin.grid import (
     sort_bins,
 )
 from evoseg_fiji.engines.builtin.lanes import WIDTH, bits, lane_of, put_rows, take_rows
-from evoseg_fiji.engines.builtin.neighbours import LIST_LENGTH, list_neighbours
+from evoseg_fiji.engines.builtin.neighbours import LIST_LENGTH, Nearby, list_neighbours, pack_nearby, pad_lists
 from evoseg_fiji.engines.rules import Physics
 from evoseg_fiji.jit import kernel, routine
 from evoseg_fiji.model import Array
@@ -62,16 +62,16 @@ def _peek(typing: Any, state: Any, place: Any) -> Any:
 def _move_eight(
     image: Array,
     store: Store,
-    firsts: Array,
     grid: Grid,
     physics: Physics,
     side: int,
     lists: Array,
+    columns: int,
     stir: bool,
 ) -> None:
     """Apply the rules to the surfels in column 0 of `lists`."""
     surfels, marks, keys = store.rows[SURFELS + side], store.rows[MARKS + side], store.keys[side]
-    columns = list_neighbours(lists, keys, firsts, store.coarse, grid)
+    pad_lists(lists, columns)
     me = take_rows(surfels, lists, 0)
     felt = rules.nothing_felt(me)
     for column in range(1, columns):
@@ -96,6 +96,32 @@ def _move_eight(
         bins = bin_of(born, grid)
         for lane in range(WIDTH):
             store.keys[2, lists[lane, 0]] = 4 * np.int32(lane_of(bins, lane))
+
+
+@routine
+def _move(
+    image: Array, store: Store, firsts: Array, grid: Grid, physics: Physics, side: int, start: int, stop: int,
+    stage: int, lists: Array, queue: Array, nearby: Nearby
+) -> None:
+    """Move the restless (stage 0) or the merely stirred (stage 1) among a span of surfels."""
+    keys, coarse, restless, stirred = store.keys[side], store.coarse, store.restless, store.stirred
+    home = count = -1
+    while start < stop:
+        queued = 0
+        while start < stop and queued < QUEUE:
+            at = np.uint64(start)
+            queue[np.uint64(queued)] = start
+            queued += stirred[at] > restless[at] if stage else restless[at]
+            start += 1
+        for first in range(0, queued, WIDTH):
+            columns = 0
+            for lane in range(WIDTH):
+                me = lists[lane, 0] = queue[np.uint64(min(first + lane, queued - 1))]
+                if keys[me] >> 2 != home:
+                    home = keys[me] >> 2
+                    count = pack_nearby(nearby, home, firsts, coarse, grid)
+                columns = max(columns, list_neighbours(lists, lane, coarse, nearby, count))
+            _move_eight(image, store, grid, physics, side, lists, columns, stage == 0)
 
 
 @routine
@@ -143,6 +169,7 @@ def work(
     """Take steps until the last one, convergence, or more than `state[MOST_SURFELS]` surfels."""
     lists = np.empty((WIDTH, LIST_LENGTH), np.uint32)
     queue = np.empty(QUEUE + WIDTH, np.uint32)
+    nearby = Nearby(np.empty_like(store.coarse), np.empty(len(store.stirred), np.uint32))
     threads = len(state) - CUTS - 1
     moves = 1 if threads == 1 else TASKS_PER_THREAD * threads
     while True:
@@ -160,19 +187,8 @@ def work(
             _fetch_add(state, PLACED, placed)
             _fetch_add(state, PLACED_RESTLESS, restless)
         else:
-            i, stop = count * task // moves, count * (task + 1) // moves
-            while i < stop:
-                queued = 0
-                while i < stop and queued < QUEUE:
-                    at = np.uint64(i)
-                    queue[np.uint64(queued)] = i
-                    restless = store.restless[at]
-                    queued += store.stirred[at] > restless if stage else restless
-                    i += 1
-                for first in range(0, queued, WIDTH):
-                    for lane in range(WIDTH):
-                        lists[lane, 0] = queue[np.uint64(min(first + lane, queued - 1))]
-                    _move_eight(image, store, firsts, grid, physics, side, lists, stage == 0)
+            start, stop = count * task // moves, count * (task + 1) // moves
+            _move(image, store, firsts, grid, physics, side, start, stop, stage, lists, queue, nearby)
 
         if _fetch_add(state, FINISHED, 1) + 1 == (threads if stage == 2 else moves):
             state[FINISHED] = 0
