@@ -1,0 +1,181 @@
+"""What the entries of Plugins > EvoSeg do, in Fiji's own process or in a child of it."""
+
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evoseg_fiji.batch import run_batch
+from evoseg_fiji.batch.failures import explain
+from evoseg_fiji.batch.workflows import MeasureSettings
+from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.errors import EngineError, EvosegError, InputError
+from evoseg_fiji.fiji import convert, show
+from evoseg_fiji.fiji.dialog import Dialog
+from evoseg_fiji.fiji.doctor import diagnose
+from evoseg_fiji.fiji.java import Java, LocalJava, is_headless
+from evoseg_fiji.fiji.status import StatusBar
+from evoseg_fiji.io import rois
+from evoseg_fiji.io.folders import image_name
+from evoseg_fiji.io.results_folder import ConflictError
+from evoseg_fiji.progress import Progress
+from evoseg_fiji.tissue.settings import SegmentSettings
+
+
+def run(command: str, module: Any, fiji: str, java: Java | None = None) -> str:
+    """Run a command for a SciJava script `module`. Returns the error for the user, or ""."""
+    java = java or LocalJava()
+    call = _Call(Dialog(module), Path(str(fiji)), java, StatusBar(java))
+    try:
+        call.status(Progress("EvoSeg is starting"))
+        COMMANDS[str(command)](call)
+    except KeyboardInterrupt:
+        call.status.end("EvoSeg was stopped")
+        return ""
+    except Exception as error:
+        call.status.end("EvoSeg failed")
+        return _wrapped(call.dialog.in_its_words(explain(error)))
+    call.status.end("EvoSeg has finished")
+    return ""
+
+
+@dataclass(frozen=True)
+class _Call:
+    """One use of a menu entry."""
+
+    dialog: Dialog
+    fiji: Path
+    java: Java
+    status: StatusBar
+
+    def image(self) -> tuple[Any, Any]:
+        """What to read, and the active ImagePlus if that is it. Refuses what could not be saved."""
+        source, imp, output = self.dialog["input"], None, self.dialog["output"]
+        if source is None:
+            imp = self.java.load("ij.WindowManager").getCurrentImage()
+            if imp is None:
+                raise InputError("No image is open. Open one, or choose a file under --input.")
+            source = convert.source_from_imageplus(imp, self.java)
+        if output is None and is_headless(self.java):
+            raise InputError("With no display the result must be saved. Give output='FOLDER'.")
+        name = image_name(source) if imp is None else source.name
+        if output is not None and (output / name).exists() and not self.dialog["overwrite"]:
+            raise ConflictError(f"{output / name} exists.")
+        return source, imp
+
+    def deliver(self, result: Any, open_windows: Callable[[Any, Java], object]) -> None:
+        """Show a result and save it. Either goes ahead if the other fails."""
+        try:
+            if not is_headless(self.java):
+                open_windows(result, self.java)
+        finally:
+            if self.dialog["output"] is not None:
+                saved = result.save(self.dialog["output"], overwrite=self.dialog["overwrite"])
+                self.status.log(f"Saved in {saved}")
+
+    def segment_settings(self) -> SegmentSettings:
+        settings = self.dialog.settings(SegmentSettings)
+        return settings if settings.engine == "builtin" else replace(settings, fiji=self.fiji)
+
+
+def _segment(call: _Call) -> None:
+    from evoseg_fiji.api import segment
+
+    settings = call.segment_settings()
+    source, imp = call.image()
+    seeds = call.dialog["seeds"]
+    if imp is not None:
+        channel, frame = convert.active_position(imp, settings.channel, settings.frame)
+        settings = replace(settings, channel=channel, frame=frame)
+    if imp is not None and seeds is None and call.dialog["use_rois"]:
+        drawn, where = convert.seed_rois(imp, call.java)
+        if drawn:
+            seeds = drawn
+            call.status.log(f"The seeds are the {len(drawn)} ROIs of {where}.")
+    result = segment(source, seeds, settings=settings, progress=call.status)
+    call.status.log(result.describe())
+    call.deliver(result, show.open_segmentation)
+
+
+def _cornea(call: _Call) -> None:
+    from evoseg_fiji.cornea.workflow import analyze_field
+
+    settings = call.dialog.settings(CorneaSettings)
+    source, imp = call.image()
+    region = None
+    if imp is not None and imp.getRoi() is not None and imp.getRoi().isArea():
+        selection = convert.decode_roi(imp.getRoi(), call.java)
+        region = rois.roi_mask(selection, (source.size("Y"), source.size("X")))
+        call.status.log("Only the selected area is analysed.")
+    field = analyze_field(source, settings, roi=region, progress=call.status)
+    call.status.log(call.dialog.in_its_words(field.describe()))
+    show.open_table(f"{field.name} indices", pd.DataFrame([field.summary()]), call.java)
+    call.deliver(field, show.open_cornea)
+
+
+def _measure(call: _Call) -> None:
+    from evoseg_fiji.tissue.measuring import measure
+
+    settings = call.dialog.settings(MeasureSettings)
+    result = measure(call.image()[0], **vars(settings))
+    title = f"{result.labels.name} cells"
+    call.deliver(result, lambda result, java: show.open_table(title, result.cells, java))
+
+
+def _batch(call: _Call, settings: Any, **options: Any) -> None:
+    folder, output, sheet = (call.dialog[name] for name in ("input", "output", "sheet"))
+    if output is None or (folder is None and sheet is None):
+        raise InputError("Choose the folders under --input and --output.")
+    batch = run_batch(
+        folder,
+        output,
+        settings,
+        sheet=sheet,
+        workers=call.dialog["workers"] or None,
+        overwrite=call.dialog["overwrite"],
+        progress=call.status,
+        **options,
+    )
+    rows = pd.DataFrame([{"name": name, **row} for name, row in batch.rows.items()])
+    show.open_table(f"{output.name} summary", rows, call.java)
+    call.status.log(f"{len(batch.done)} done; see {batch.summary}")
+    if batch.failed:
+        first = batch.failed[0]
+        raise EvosegError(
+            f"{len(batch.failed)} of {len(batch.rows)} images failed; {batch.summary} says why.\n"
+            f"{first}: {batch.rows[first]['error']}"
+        )
+
+
+def _check(call: _Call) -> None:
+    problems = []
+    for check in diagnose(call.fiji):
+        call.status(Progress("Checking", notice=str(check)))
+        if not check.ok:
+            problems.append(f"{check.subject}: {check.detail}")
+    if problems:
+        raise EngineError("\n".join(problems))
+    call.status.log("EvoSeg is ready.")
+
+
+def _wrapped(message: str) -> str:
+    """ImageJ's dialogs grow as wide as their longest line."""
+    return "\n".join(
+        textwrap.fill(line, 100, break_long_words=False, break_on_hyphens=False)
+        for line in message.splitlines()
+    )
+
+
+COMMANDS: dict[str, Callable[[_Call], None]] = {
+    "segment": _segment,
+    "segment folder": lambda call: _batch(call, call.segment_settings()),
+    "cornea": _cornea,
+    "cornea folder": lambda call: _batch(
+        call, call.dialog.settings(CorneaSettings), pool=call.dialog["pool"]
+    ),
+    "measure": _measure,
+    "check": _check,
+}

@@ -1,0 +1,125 @@
+"""The child process that a stock Fiji's menus start, and its view of that Fiji's objects.
+
+Each use of a Java object is a request to `fiji_scripts/bridge.groovy` over this process's standard
+input and output. So the code that serves Python mode serves here too, and no file is written.
+
+A value is a tag and then big-endian data: N null, Z boolean, I long, D double, S text, H a handle
+to a Java object, L a list, or b, s, i, f, d for an array of bytes, shorts, ints, floats or doubles.
+"""
+
+import os
+import struct
+from functools import cache, partial
+from typing import IO, Any
+
+import numpy as np
+
+from evoseg_fiji.fiji import menu
+from evoseg_fiji.fiji.java import signed
+from evoseg_fiji.model import Array
+
+_SCALARS = {b"Z": ">?", b"I": ">q", b"D": ">d"}
+_ARRAYS = {b"b": "i1", b"s": "i2", b"i": "i4", b"f": "f4", b"d": "f8"}
+
+
+class RemoteJava:
+    """The JVM of the parent process."""
+
+    def __init__(self, replies: IO[bytes], requests: IO[bytes]) -> None:
+        self._replies = replies
+        self._requests = requests
+        self._classes = cache(partial(self.ask, "load"))
+
+    def load(self, name: str) -> Any:
+        return self._classes(name)
+
+    def array(self, values: Array) -> Any:
+        return signed(values)
+
+    def field(self, owner: Any, name: str) -> Any:
+        return self.ask("get", owner, name)
+
+    def ask(self, *request: Any) -> Any:
+        """Have Fiji carry out one request, and return the result."""
+        try:
+            self._write(request)
+            self._requests.flush()
+        except OSError:
+            raise SystemExit(1) from None  # Fiji has gone
+        result, error = self.receive()
+        if error is not None:
+            raise RuntimeError(f"Fiji threw {error}")
+        return result
+
+    def receive(self) -> Any:
+        """The next value that Fiji sends."""
+        tag = self._take(1)
+        if tag == b"N":
+            return None
+        if tag in _SCALARS:
+            return struct.unpack(_SCALARS[tag], self._take(struct.calcsize(_SCALARS[tag])))[0]
+        number = int.from_bytes(self._take(4))
+        if tag == b"H":
+            return _Handle(self, number)
+        if tag == b"L":
+            return [self.receive() for _ in range(number)]
+        if tag == b"S":
+            return self._take(number).decode()
+        return np.frombuffer(self._take(number), f">{_ARRAYS[tag]}").astype(_ARRAYS[tag])
+
+    def _take(self, size: int) -> bytes:
+        data = self._replies.read(size)
+        if len(data) < size:
+            raise SystemExit(1)  # Fiji has gone
+        return data
+
+    def _write(self, value: Any) -> None:
+        write = self._requests.write
+        if value is None:
+            write(b"N")
+        elif isinstance(value, int | float):
+            tag = b"Z" if isinstance(value, bool) else b"I" if isinstance(value, int) else b"D"
+            write(tag + struct.pack(_SCALARS[tag], value))
+        elif isinstance(value, _Handle):
+            write(b"H" + value._number.to_bytes(4))
+        elif isinstance(value, tuple):
+            write(b"L" + len(value).to_bytes(4))
+            for item in value:
+                self._write(item)
+        elif isinstance(value, str):
+            data = value.encode(errors="replace")
+            write(b"S" + len(data).to_bytes(4) + data)
+        else:
+            tag = next(tag for tag, dtype in _ARRAYS.items() if value.dtype == dtype)
+            write(tag + value.nbytes.to_bytes(4) + value.astype(f">{_ARRAYS[tag]}").tobytes())
+
+
+class _Handle:
+    """A Java object or class. Reading an attribute gives a method; setting one sets a field."""
+
+    def __init__(self, java: RemoteJava, number: int) -> None:
+        vars(self).update(_java=java, _number=number)
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *arguments: self._java.ask("call", self, name, arguments)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._java.ask("set", self, name, value)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._java.ask("new", self, arguments)
+
+    def __str__(self) -> str:
+        return str(self.toString())
+
+
+def main() -> None:
+    """Run the one menu command that Fiji sends."""
+    requests = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must stay out of the conversation
+    java = RemoteJava(os.fdopen(0, "rb"), requests)
+    java.ask("done", menu.run(*java.receive(), java=java))
+
+
+if __name__ == "__main__":
+    main()

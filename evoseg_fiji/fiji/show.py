@@ -1,0 +1,108 @@
+"""Opens results as Fiji windows. With no display they are built and returned, but not opened."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evoseg_fiji.colours import label_colour
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.fiji import windows
+from evoseg_fiji.fiji.java import Java, LocalJava, is_headless, is_java
+from evoseg_fiji.model import Stack, Surfaces
+
+if TYPE_CHECKING:
+    from evoseg_fiji.cornea.result import CorneaField
+    from evoseg_fiji.tissue.result import Segmentation
+
+
+class Shown(NamedTuple):
+    """The Java objects behind a result's windows."""
+
+    labels: Any
+    """A calibrated ImagePlus with a label LUT."""
+    outlines: Any
+    """A copy of the analysed image, with the cells' outlines as its overlay."""
+    table: Any
+    """A ResultsTable of the cells."""
+
+
+def show_segmentation(result: "Segmentation", ij: Any, *, surfaces: bool = False) -> Shown:
+    """Open the labels, the outlines and the table in the live Fiji `ij`.
+
+    With `surfaces`, the winning surfaces are added to LimeSeg's cells and to its 3D viewer.
+    """
+    java = _java_of(ij)
+    shown = open_segmentation(result, java)
+    if surfaces:
+        _hand_to_limeseg(result.surfaces, ij)
+    return shown
+
+
+def show_cornea(field: "CorneaField", ij: Any) -> Shown:
+    """Open the counted cells, their polygons and their table in the live Fiji `ij`."""
+    return open_cornea(field, _java_of(ij))
+
+
+def open_segmentation(result: "Segmentation", java: Java) -> Shown:
+    labels = replace(result.stack, data=result.labels)
+    return _open(result.stack, labels, windows.outlines(result.labels), result.cells, java)
+
+
+def open_cornea(field: "CorneaField", java: Java) -> Shown:
+    plane = field.plane
+    grey = plane.data if plane.data.ndim == 2 else plane.data @ np.float32([0.3, 0.59, 0.11])
+    image = Stack(grey, 1.0, plane.pixel_size, field.name)
+    return _open(image, replace(image, data=field.labels), field.rois(), field.cells, java)
+
+
+def open_table(title: str, frame: pd.DataFrame, java: Java) -> Any:
+    table = windows.results_table(frame, java)
+    if len(frame) and not is_headless(java):
+        table.show(windows.unused_title(title, java))  # a table with this title would be replaced
+    return table
+
+
+def _open(image: Stack, labels: Stack, rois: Any, cells: pd.DataFrame, java: Java) -> Shown:
+    outlined = windows.grey_image(f"{image.name} outlines", image, java)
+    outlined.setOverlay(windows.overlay(rois, java))
+    labelled = windows.label_image(f"{image.name} labels", labels, java)
+    if not is_headless(java):
+        outlined.show()
+        labelled.show()
+    return Shown(labelled, outlined, open_table(f"{image.name} cells", cells, java))
+
+
+def _java_of(ij: Any) -> Java:
+    if not is_java(ij):
+        raise InputError("Showing a result needs a live Fiji: pass the gateway of imagej.init().")
+    return LocalJava()
+
+
+def _hand_to_limeseg(surfaces: Surfaces, ij: Any) -> None:
+    """The user's own cells stay, and so do the optimiser and the current cell."""
+    from evoseg_fiji.fiji.gateway import require_limeseg
+
+    require_limeseg(None, ij)
+    java = LocalJava()
+    limeseg, cell_type, surfel, vector = (
+        java.load(f"eu.kiaru.limeseg.{name}")
+        for name in ("LimeSeg", "struct.Cell", "struct.DotN", "struct.Vector3D")
+    )
+    limeseg().initialize()
+    for label in np.unique(surfaces.cells).tolist():
+        mine = surfaces.cells == label
+        surfels = java.load("java.util.ArrayList")()
+        pairs = zip(surfaces.positions[mine].tolist(), surfaces.normals[mine].tolist(), strict=True)
+        for position, normal in pairs:
+            surfels.add(surfel(vector(*position), vector(*normal)))
+        cell = cell_type(limeseg.currentChannel)
+        cell.addDots(limeseg.currentFrame, surfels)
+        cell.color = java.array(np.array([*label_colour(label), 1], np.float32))
+        limeseg.allCells.add(cell)
+        if not is_headless(java):
+            limeseg.putCellTo3DDisplay(cell)
+    limeseg.notifyCellExplorerCellsModif = True
+    if len(surfaces) and limeseg.jcr is not None:
+        limeseg.jcr.lookAt = vector(*surfaces.positions.mean(axis=0).tolist())

@@ -1,0 +1,41 @@
+"""Progress in Fiji's status bar, and Esc to cancel."""
+
+import time
+
+from evoseg_fiji.cli.display import line
+from evoseg_fiji.fiji.java import Java
+from evoseg_fiji.progress import Progress
+
+_REFRESH_SECONDS = 0.1
+
+
+class StatusBar:
+    """A progress callback. Notices go to the Log window or, with no display, to the console."""
+
+    def __init__(self, java: Java) -> None:
+        self._ij = java.load("ij.IJ")
+        self._ij.resetEscape()
+        self._notice = ""
+        self._refreshed = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        if progress.notice and progress.notice != self._notice:
+            self._notice = progress.notice
+            self.log(progress.notice)
+        if time.monotonic() < self._refreshed + _REFRESH_SECONDS:
+            return
+        self._refreshed = time.monotonic()
+        if self._ij.escapePressed():
+            self._ij.resetEscape()  # the best so far has yet to be finished
+            raise KeyboardInterrupt
+        self._ij.showStatus(f"{line(progress)} (Esc stops)")
+        self._ij.showProgress(progress.done / progress.total if progress.total else 0.0)
+
+    def log(self, text: str) -> None:
+        """Show text and leave it standing."""
+        self._ij.log(text)
+
+    def end(self, text: str) -> None:
+        """Remove the progress bar."""
+        self._ij.showProgress(1.0)
+        self._ij.showStatus(text)
