@@ -1,1 +1,17 @@
-"""Many images in one call: planning, resuming and the summary."""
+"""Many images, one output folder, and nothing lost."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evoseg_fiji.batch.run import BatchResult, run_batch
+
+__all__ = ["BatchResult", "run_batch"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use: `evoseg --help` reads `workflows`, and must not load NumPy.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from evoseg_fiji.batch import run
+
+    return getattr(run, name)

@@ -55,11 +55,13 @@ class Pool(ABC):
         self.close()
 
 
-def open_pool(factory: Callable[[], Worker], *, workers: int = 1, client: Any = None) -> Pool:
+def open_pool(
+    factory: Callable[[], Worker], *, workers: int = 1, client: Any = None, isolate: bool = False
+) -> Pool:
     """A pool of `workers` processes or, with a Dask `client`, of one on each of its workers.
 
     `factory` is sent to each worker once. With one worker and no client it is called here, and
-    nothing is pickled or timed out.
+    nothing is pickled or timed out, unless `isolate` asks for a process all the same.
     """
     if workers < 1:
         raise InputError(f"The number of workers must be 1 or more, not {workers}.")
@@ -67,7 +69,7 @@ def open_pool(factory: Callable[[], Worker], *, workers: int = 1, client: Any = 
         from evoseg_fiji.execution.cluster import DaskSlots
 
         return _SpreadPool(DaskSlots(pickle.dumps(factory), client))
-    if workers > 1:
+    if workers > 1 or isolate:
         return _SpreadPool(LocalSlots(pickle.dumps(factory), workers))
     return _SerialPool(factory())
 

@@ -99,24 +99,24 @@ class Output:
         result: Result,
         *,
         overwrite: bool = False,
-        key: Any = None,
+        notes: dict[str, Any] | None = None,
         started: float | None = None,
     ) -> Row:
         """Make `result` the contents of the subfolder `name`, and return its summary row.
 
-        `key` identifies the inputs and settings. `started` is the `time.time()` from which
+        `notes` are kept in the folder's manifest. `started` is the `time.time()` from which
         `seconds.total` counts; without it, the writing is added to the result's own total.
         """
         seconds = dict(result.record.get("seconds", {}))
         if started is None:
             started = time.time() - seconds.get("total", 0.0)
         complete = bool(result.record.get("complete", True))
-        with self._stage() as staged:
+        with self.stage() as staged:
             result.write(staged)
             seconds["total"] = round(time.time() - started, 3)
             write_json(staged / RECORD, {"format": FORMAT, **result.record, "seconds": seconds})
             row: Row = plain({"status": "done" if complete else "interrupted", **result.summary()})
-            notes = {"key": key, "complete": complete, "row": row}
+            notes = {**(notes or {}), "complete": complete, "row": row}
             ResultFolder(self.path / name).publish(staged, notes, overwrite=overwrite)
         return row
 
@@ -131,12 +131,13 @@ class Output:
         rows = {name: row for name, row in earlier.items() if (self.path / name).is_dir()} | rows
         # As objects, so that a gap in a column does not turn its counts into decimals.
         table = pd.DataFrame([{"name": name} | row for name, row in rows.items()], dtype=object)
-        with self._stage() as staged:
+        with self.stage() as staged:
             write_table(staged / SUMMARY, table)
             folder.publish(staged, {"rows": rows}, overwrite=True)
 
     @contextmanager
-    def _stage(self) -> Iterator[Path]:
+    def stage(self) -> Iterator[Path]:
+        """An empty folder in which to write files for `ResultFolder.publish`."""
         staged = self.staging / uuid.uuid4().hex[:12]
         staged.mkdir()
         try:

@@ -69,7 +69,7 @@ class ResultFolder:
         if not overwrite:
             self.refuse_to_replace(list(files))
         manifest = {"format": FORMAT, "notes": notes, "files": files, "leaving": self.ours}
-        write_json(staged / MANIFEST, manifest)
+        write_json(staged / MANIFEST, manifest, allow_nan=True)
         if not self.path.exists():
             staged.rename(self.path)
             return

@@ -1,0 +1,8 @@
+"""`python -m evoseg_fiji` is the `evoseg` command."""
+
+import sys
+
+from evoseg_fiji.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

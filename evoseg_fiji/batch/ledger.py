@@ -1,0 +1,94 @@
+"""A running batch's account of itself: `summary.csv`, and progress reports."""
+
+import contextlib
+import time
+from dataclasses import replace
+from typing import Self
+
+from evoseg_fiji.batch.worker import Ended
+from evoseg_fiji.batch.workflows import Job
+from evoseg_fiji.io.results import Output, Row
+from evoseg_fiji.progress import OnProgress, Progress
+
+_SAVE_SECONDS = 2.0
+
+
+class Ledger:
+    """Has a row for every job from the start. The summary is written on entering and leaving."""
+
+    def __init__(
+        self, output: Output, jobs: list[Job], finished: dict[str, Row], progress: OnProgress
+    ) -> None:
+        self.rows = {
+            job.name: _row(job, finished.get(job.name, {"status": "waiting"})) for job in jobs
+        }
+        self._output = output
+        self._progress = progress
+        self._total = len(jobs)
+        self._skipped = self._ended = len(finished)
+        self._start = time.monotonic()
+        self._expected_end: float | None = None
+        self._unsaved = False
+
+    def __enter__(self) -> Self:
+        self._save()
+        if self._skipped:
+            self.notify(f"Skipping {self._skipped} of {self._total}, finished by an earlier run.")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._save()
+
+    def add(self, job: Job, ended: Ended) -> None:
+        self.rows[job.name] = _row(job, ended.row)
+        self._unsaved = True
+        self._ended += 1
+        pace = (time.monotonic() - self._start) / (self._ended - self._skipped)
+        self._expected_end = time.monotonic() + pace * (self._total - self._ended)
+        if self._total == 1 and ended.row["status"] == "failed":
+            return  # The caller gets the cause at once.
+        place = f"[{self._ended}/{self._total}] " if self._total > 1 else ""
+        seeds = f" (seeds from {job.files['seeds'].name})" if place and "seeds" in job.files else ""
+        self.notify(f"{place}{job.name}{seeds}: {ended.message.removeprefix(job.name + ': ')}")
+
+    def add_pool(self, name: str, ended: Ended) -> None:
+        self.rows[name] = ended.row
+        self.notify(f"{name}: {ended.message.removeprefix(name + ': ')}")
+
+    def notify(self, notice: str) -> None:
+        self._progress(replace(self._state(), notice=notice))
+
+    def poll(self) -> None:
+        self._save_if_due()
+        self._progress(self._state())
+
+    def relay(self, job: Job, inner: Progress) -> None:
+        """Pass on the progress of a job that runs in this process."""
+        self._save_if_due()
+        if self._total > 1:
+            count = f" {inner.done}/{inner.total}" if inner.total else ""
+            detail = ", ".join(filter(None, [f"{job.name}: {inner.stage}{count}", inner.best]))
+            inner = replace(self._state(), best=detail, notice=inner.notice)
+        self._progress(inner)
+
+    def _state(self) -> Progress:
+        left = self._expected_end and max(0.0, self._expected_end - time.monotonic())
+        return Progress("Images", self._ended, self._total, seconds_left=left)
+
+    def _save_if_due(self) -> None:
+        if self._unsaved and time.monotonic() > self._next_save:
+            # Excel locks a file while it shows it. Only the last save has to succeed.
+            with contextlib.suppress(OSError):
+                self._save()
+
+    def _save(self) -> None:
+        self._next_save = time.monotonic() + _SAVE_SECONDS
+        self._output.summarise(self.rows)
+        self._unsaved = False
+
+
+def _row(job: Job, own: Row) -> Row:
+    first = {"image": str(job.files["image"]), "status": own["status"], "error": ""}
+    taken = {"name", *first, *own}
+    copied = {f"sheet_{c}" if c in taken else c: cell for c, cell in job.columns.items()}
+    return {"image": first["image"]} | copied | first | own

@@ -1,0 +1,45 @@
+"""The fields of one cornea, pooled from their stored results."""
+
+import re
+
+from evoseg_fiji.batch.failures import explain
+from evoseg_fiji.batch.settings_file import read_document
+from evoseg_fiji.batch.worker import Ended, failure
+from evoseg_fiji.batch.workflows import Job
+from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.errors import EvosegError, InputError
+from evoseg_fiji.io.results import Output
+from evoseg_fiji.io.results_folder import RECORD
+
+
+def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
+    """The jobs of each `cornea_id`, and on request those with none, by the name of their pool."""
+    if not isinstance(jobs[0].settings, CorneaSettings):
+        if pool_the_rest:
+            raise InputError("Only cornea images can be pooled.")
+        return {}
+    pools: dict[str, list[Job]] = {}
+    for job in jobs:
+        cornea = job.columns.get("cornea_id", "")
+        if cornea or pool_the_rest:
+            name = re.sub(r'[/\\:*?"<>|]', "-", f"pooled_{cornea}" if cornea else "pooled")
+            members = pools.setdefault(name, [])
+            if members and (other := members[0].columns.get("cornea_id", "")) != cornea:
+                raise InputError(f"The corneas {other} and {cornea} need ids that differ more.")
+            members.append(job)
+    return pools
+
+
+def pool_fields(output: Output, name: str, done: list[str], total: int, overwrite: bool) -> Ended:
+    """Publish the pooled result of a cornea with `total` fields, of which `done` succeeded."""
+    from evoseg_fiji.cornea.pooling import pool_records
+
+    if not done:
+        return failure("None of its fields could be analysed.")
+    try:
+        pooled = pool_records([read_document(output.path / field / RECORD) for field in done], name)
+        row = output.publish(name, pooled, overwrite=overwrite, notes={"fields": done})
+    except (EvosegError, OSError) as error:
+        return failure(explain(error))
+    gap = f"{total - len(done)} of its {total} fields failed." if len(done) < total else ""
+    return Ended(row | {"error": gap}, f"{pooled.describe()} {gap}".rstrip())

@@ -1,0 +1,73 @@
+"""One job from its files to its published result, in whichever process runs it."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from evoseg_fiji.batch.failures import explain
+from evoseg_fiji.batch.resume import fingerprint
+from evoseg_fiji.batch.workflows import Job, Means, workflow_of
+from evoseg_fiji.errors import EngineError, EvosegError
+from evoseg_fiji.io.results import Output, Row
+from evoseg_fiji.progress import silent
+
+
+@dataclass(frozen=True)
+class Ended:
+    """All that outlives a job, so that memory stays flat over a batch."""
+
+    row: Row
+    message: str
+
+
+@dataclass(frozen=True)
+class ImageWorker:
+    """Runs jobs for a caller who holds the output folder's lock."""
+
+    output: Output
+    round: str | None
+    """As in `Earlier`."""
+
+    def run(self, items: Sequence[Job], poll: Callable[[], None]) -> list[Ended]:
+        if not self.output.staging.is_dir():
+            raise EvosegError(
+                f"A worker cannot see {self.output.path}. To spread images over a cluster, keep "
+                "them and the output folder on a file system that all workers share."
+            )
+        return [self.run_job(job, Means(silent), time.time()) for job in items]
+
+    def close(self) -> None:
+        pass
+
+    def run_job(self, job: Job, means: Means, started: float) -> Ended:
+        """A job's failure is its own; only an engine that cannot run here ends the batch."""
+        try:
+            return self._analyse_and_publish(job, means, started)
+        except EngineError:
+            raise
+        except Exception as error:
+            return failure(explain(error))
+
+    def _analyse_and_publish(self, job: Job, means: Means, started: float) -> Ended:
+        if job.problem:
+            return failure(job.problem)
+        key = fingerprint(job)
+        checkpoint = self.output.checkpoint(job.name, key)
+        result = workflow_of(job.settings).analyse(job, checkpoint, means)
+        result.record["inputs"] = {
+            role: {"path": path, "sha256": key["inputs"][role]} for role, path in job.files.items()
+        }
+        row = self.output.publish(
+            job.name,
+            result,
+            overwrite=self.round is not None,
+            notes={"key": key, "round": self.round},
+            started=started,
+        )
+        if row["status"] == "done":
+            checkpoint.delete()
+        return Ended(row, result.describe())
+
+
+def failure(cause: str) -> Ended:
+    return Ended({"status": "failed", "error": cause}, f"failed. {cause}")

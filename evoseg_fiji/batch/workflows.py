@@ -1,0 +1,179 @@
+"""What a batch needs to know of each analysis. Importing this module loads nothing heavy."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.progress import OnProgress
+from evoseg_fiji.tissue.settings import SegmentSettings
+
+_GB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image with all that decides its result."""
+
+    name: str
+    """Its subfolder of the output folder."""
+    files: dict[str, Path]
+    """The `image`, and the other inputs by their names in `Workflow.inputs`."""
+    settings: Any
+    columns: dict[str, str]
+    """What the sample sheet adds to its row in the summary."""
+    problem: str = ""
+    """Why it cannot be run, if that is known beforehand."""
+
+
+@dataclass(frozen=True)
+class Means:
+    """What one job may use in this process."""
+
+    progress: OnProgress
+    workers: int = 1
+    client: Any = None
+    ij: Any = None
+
+
+class Workflow(ABC):
+    settings_type: ClassVar[type]
+    inputs: ClassVar[dict[str, str]]
+    """The files that may go with an image, and what each is."""
+    sidecars: ClassVar[tuple[str, ...]] = ()
+    """Extensions of the file beside an image that holds its seeds."""
+    searches: ClassVar[bool] = False
+    """Whether one image takes long, and can be spread over workers."""
+
+    def images_in(self, path: Path) -> list[Path]:
+        """The images that a path stands for."""
+        return [path]
+
+    def resolved(self, settings: Any, ij: Any) -> Any:
+        """`settings` with whatever the environment decides filled in."""
+        return settings
+
+    def most_workers(self, jobs: list[Job], memory: int) -> int:
+        """How many workers are worth starting, and fit into `memory` bytes."""
+        return 1
+
+    @abstractmethod
+    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
+        """The job's result, as `io.results` takes it, with a `describe()`."""
+
+
+class Segment(Workflow):
+    settings_type = SegmentSettings
+    inputs: ClassVar = {
+        "seeds": "One seed in each cell: ImageJ ROIs or a CSV table. Default: found in the image.",
+        "truth": "Reference labels to score the result against. They never steer the search.",
+        "lumen": "A mask of the lumen, which tells apical from basal faces.",
+    }
+    sidecars = (".zip", ".csv")
+    searches = True
+
+    def images_in(self, path: Path) -> list[Path]:
+        from evoseg_fiji.io.folders import is_folder, is_folder_of_planes, list_images
+
+        if not is_folder(path) or is_folder_of_planes(path):
+            return [path]
+        return list_images(path) or list(filter(is_folder_of_planes, sorted(path.glob("[!.]*"))))
+
+    def resolved(self, settings: SegmentSettings, ij: Any) -> SegmentSettings:
+        from evoseg_fiji.engines.choice import resolve
+
+        settings = resolve(settings, ij)
+        uses_fiji = settings.fiji and settings.engine in ("limeseg", "hybrid")
+        return replace(settings, fiji=Path(str(settings.fiji)).absolute() if uses_fiji else None)
+
+    def most_workers(self, jobs: list[Job], memory: int) -> int:
+        engines = {job.settings.engine for job in jobs}
+        if "cuda" in engines:
+            return 1
+        java = 0 if engines == {"builtin"} else 3 * _GB
+        return memory // (_GB + java + 40 * _largest(jobs))
+
+    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
+        from evoseg_fiji.api import segment
+
+        files: dict[str, Any] = job.files
+        return segment(**files, settings=job.settings, checkpoint=checkpoint, **vars(means))
+
+
+class Cornea(Workflow):
+    settings_type = CorneaSettings
+    inputs: ClassVar = {
+        "roi": "ImageJ ROIs around the area to analyse.",
+        "add": "ImageJ point ROIs on cells to count as well.",
+        "remove": "ImageJ point ROIs on cells to leave out.",
+        "truth": "Reference labels, for the confusion matrix of corner counts.",
+    }
+
+    def images_in(self, path: Path) -> list[Path]:
+        from evoseg_fiji.io.folders import is_folder, list_images
+
+        return list_images(path) if is_folder(path) else [path]
+
+    def most_workers(self, jobs: list[Job], memory: int) -> int:
+        # Starting a worker takes as long as a few images.
+        return min(len(jobs) // 8, memory // (_GB // 2 + 100 * _largest(jobs)))
+
+    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
+        from evoseg_fiji.cornea.workflow import analyze_field
+
+        files: dict[str, Any] = job.files
+        return analyze_field(**files, settings=job.settings, name=job.name, progress=means.progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureSettings:
+    """The settings of `evoseg measure`."""
+
+    z_scale: float | None = None
+    """Voxel depth divided by voxel width. Default: from the file."""
+    pixel_size: float | None = None
+    """Voxel width in µm. Default: from the file."""
+    frame: int | None = None
+    """The time frame of a LimeSeg state folder, from 1."""
+
+
+class Measure(Workflow):
+    settings_type = MeasureSettings
+    inputs: ClassVar = {
+        "lumen": Segment.inputs["lumen"],
+        "stack": "The image that a LimeSeg state folder belongs to, for its size and calibration.",
+    }
+
+    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
+        from evoseg_fiji.tissue.measuring import measure
+
+        file = job.files.get
+        return measure(
+            job.files["image"], lumen=file("lumen"), image=file("stack"), **asdict(job.settings)
+        )
+
+
+WORKFLOWS: dict[str, Workflow] = {"segment": Segment(), "cornea": Cornea(), "measure": Measure()}
+
+
+def workflow_of(settings: object) -> Workflow:
+    """The analysis that these settings belong to."""
+    for workflow in WORKFLOWS.values():
+        if isinstance(settings, workflow.settings_type):
+            return workflow
+    raise InputError(f"settings must be SegmentSettings or CorneaSettings, not {settings!r}.")
+
+
+def _largest(jobs: list[Job]) -> int:
+    """The most voxels in any readable image."""
+    from evoseg_fiji.io.images import inspect_image
+
+    voxels = 0
+    for job in jobs:
+        try:
+            voxels = max(voxels, inspect_image(job.files["image"]).voxels)
+        except InputError:
+            continue
+    return voxels

@@ -1,0 +1,51 @@
+"""The `evoseg` command: a thin front end. Nothing heavy is imported until a command runs."""
+
+import argparse
+import io
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from evoseg_fiji.batch.failures import explain
+from evoseg_fiji.cli.parser import build_parser
+from evoseg_fiji.errors import EngineError, InputError
+
+FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    # Until now the process has only been importing, so its CPU time is its age.
+    started = time.time() - (time.process_time() if argv is None else 0.0)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A log's encoding may lack µ.
+    args = build_parser().parse_args(argv, argparse.Namespace(started=started))
+    try:
+        with _termination_as_interrupt():
+            from evoseg_fiji.cli.commands import COMMANDS
+
+            return 0 if COMMANDS[args.command](args) else FAILED
+    except KeyboardInterrupt:
+        again = " The same command goes on from here." if "out" in args else ""
+        print(f"Interrupted.{again}", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:
+        print(f"evoseg: {explain(error)}", file=sys.stderr)
+        return WRONG_CALL if isinstance(error, InputError | EngineError) else FAILED
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Slurm and Docker send SIGTERM some seconds before they kill: time to save the best so far."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,128 @@
+"""What each command does. Each returns whether all went well."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from evoseg_fiji.batch import run_batch
+from evoseg_fiji.batch.resume import changed_inputs, recorded_inputs
+from evoseg_fiji.batch.settings_file import read_params, read_settings, updated
+from evoseg_fiji.batch.workflows import WORKFLOWS
+from evoseg_fiji.cli.display import say, shown_progress
+from evoseg_fiji.cli.options import given_settings
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.execution.cluster import connect
+
+_FAILURES_REPEATED = 10
+
+
+def analyse(args: Namespace) -> bool:
+    settings = _settings(args)
+    images, inputs = _files(args)
+    with connect(args.scheduler) if args.scheduler else nullcontext() as client:
+        return run_and_report(
+            args,
+            images,
+            settings,
+            sheet=args.sheet,
+            pool=getattr(args, "pool", False),
+            workers=args.workers,
+            client=client,
+            **inputs,
+        )
+
+
+def run_and_report(args: Namespace, images: list[Path], settings: Any, **options: Any) -> bool:
+    with shown_progress() as progress:
+        options |= {"overwrite": args.overwrite, "started": args.started, "progress": progress}
+        batch = run_batch(images, args.out, settings, **options)
+    if len(batch.rows) > 1:
+        say(f"{len(batch.done)} of {len(batch.rows)} done. Summary: {batch.summary}")
+    elif batch.done:
+        folder = batch.summary.parent / batch.done[0]
+        report = folder / "report.html"
+        say(f"Report: {report}" if report.exists() else f"Results: {folder}")
+    for name in batch.failed[:_FAILURES_REPEATED]:
+        say(f"evoseg: {name}: {batch.rows[name]['error']}", sys.stderr)
+    return not batch.failed
+
+
+def demo(args: Namespace) -> bool:
+    from evoseg_fiji.cli.demo import write_demo_files
+    from evoseg_fiji.tissue.settings import SegmentSettings
+
+    files = write_demo_files(args.out, overwrite=args.overwrite)
+    image = files.pop("image")
+    say(f"Generated a tube of cells, with its seeds and true labels, in {image.parent}")
+    return run_and_report(args, [image], SegmentSettings(engine="builtin"), **files)
+
+
+def compare(args: Namespace) -> bool:
+    from evoseg_fiji.tissue.measuring import compare_files
+
+    scores = compare_files(args.labels, args.truth, by_id=args.by_id, frame=args.frame)
+    say(f"Foreground Jaccard: {scores.foreground:.3f}")
+    say(f"Per-cell Jaccard: {scores.cells:.3f}")
+    say(f"Cells: {scores.found} found, {len(scores.true_labels)} true")
+    return True
+
+
+def fiji(args: Namespace) -> bool:
+    if args.action == "doctor":
+        from evoseg_fiji.fiji.doctor import diagnose
+
+        healthy = True
+        for check in diagnose(args.fiji):
+            say(str(check))
+            healthy &= check.ok
+        return healthy
+    from evoseg_fiji.fiji.install import install, uninstall
+
+    if args.action == "install":
+        source = {"jars": args.jars, "from_maven": args.from_maven, "repository": args.repository}
+        say("\n".join(install(args.fiji, **source)))
+    else:
+        say("\n".join(uninstall(args.fiji)))
+    return True
+
+
+def _settings(args: Namespace) -> Any:
+    """The defaults, then the settings file, then a sibling's parameters, then the options."""
+    settings = WORKFLOWS[args.command].settings_type()
+    if args.settings:
+        settings = read_settings(args.settings, settings)
+    values: dict[str, Any] = {}
+    if getattr(args, "params_from", None):
+        values = read_params(args.params_from)
+    if getattr(args, "search_from", None):
+        values = {"start_from": list(read_params(args.search_from).values())}
+    return updated(settings, values | given_settings(args))
+
+
+def _files(args: Namespace) -> tuple[list[Path], dict[str, Path]]:
+    """The images and other inputs. A `result.json` supplies those of its run that are not given."""
+    roles = WORKFLOWS[args.command].inputs
+    inputs = {role: getattr(args, role) for role in roles if getattr(args, role)}
+    if not args.settings or args.sheet:
+        return args.images, inputs
+    given = [*inputs, "image"] if args.images else list(inputs)
+    recorded = recorded_inputs(args.settings, args.images)
+    recorded = {role: path for role, path in recorded.items() if role not in given}
+    if recorded and (changed := changed_inputs(args.settings, recorded)):
+        raise InputError(
+            f"{changed[0]} has changed since the run in {args.settings}. To use it as it is now, "
+            "name it on the command line."
+        )
+    images = [recorded.pop("image")] if "image" in recorded else args.images
+    return images, recorded | inputs
+
+
+COMMANDS: dict[str, Callable[[Namespace], bool]] = {
+    **dict.fromkeys(WORKFLOWS, analyse),
+    "demo": demo,
+    "compare": compare,
+    "fiji": fiji,
+}

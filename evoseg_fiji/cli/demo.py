@@ -1,0 +1,24 @@
+"""The demo's input files."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from evoseg_fiji.io.images import write_labels
+from evoseg_fiji.io.results import Output
+from evoseg_fiji.io.results_folder import ResultFolder
+from evoseg_fiji.io.seeds import write_seeds
+from evoseg_fiji.synthetic import make_tube
+
+_NAMES = {"image": "tube.tif", "seeds": "seeds.csv", "truth": "truth.tif"}
+
+
+def write_demo_files(out: Path, *, overwrite: bool) -> dict[str, Path]:
+    """Generate the tube into `out/input`. Each call writes the same bytes, so the demo resumes."""
+    output = Output(out)
+    with output.locked(), output.stage() as staged:
+        tube = make_tube()
+        write_labels(staged / _NAMES["image"], tube.stack)  # Any 16-bit counts, calibrated.
+        write_labels(staged / _NAMES["truth"], replace(tube.stack, data=tube.truth))
+        write_seeds(staged / _NAMES["seeds"], tube.seeds)
+        ResultFolder(out / "input").publish(staged, {}, overwrite=overwrite)
+    return {role: out / "input" / name for role, name in _NAMES.items()}

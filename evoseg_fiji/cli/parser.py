@@ -1,0 +1,139 @@
+"""The commands and their arguments."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from evoseg_fiji.batch.workflows import WORKFLOWS
+from evoseg_fiji.cli.options import add_settings
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+        # Before Python 3.14, argparse takes the pressure -5e-3 for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"evoseg-fiji {version('evoseg-fiji')}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="evoseg",
+        description="Evolutionary segmentation of 3D cells and corneal endothelium.",
+        epilog="Exit status: 0 if every image was processed, 1 if some failed, 2 for a wrong call, "
+        "130 if interrupted.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    demo = _command(commands, "demo", "Segment a generated tube of cells, and write its report.")
+    demo.add_argument(
+        "--out", type=Path, default=Path("evoseg-demo"), metavar="DIR", help="Default: %(default)s."
+    )
+    _add_overwrite(demo)
+
+    segment = _analysis(
+        commands,
+        "segment",
+        "Find the cells in 3D stacks of stained membranes.",
+        ("IMAGE", "A stack, a folder of its planes, or a folder of stacks."),
+    )
+    sibling = segment.add_mutually_exclusive_group()
+    _add_file(sibling, "--params-from", "Pin the parameters that won in this result.json.")
+    _add_file(sibling, "--search-from", "Start the search at those parameters.")
+
+    cornea = _analysis(
+        commands,
+        "cornea",
+        "Measure corneal endothelium: cell density, sizes and shapes.",
+        ("IMAGE", "An image, or a folder of images."),
+    )
+    cornea.add_argument("--pool", action="store_true", help="Pool the images as one cornea.")
+
+    _analysis(
+        commands,
+        "measure",
+        "Measure cells that are already segmented.",
+        ("LABELS", "A 3D label image, or a LimeSeg state folder."),
+    )
+
+    compare = _command(commands, "compare", "Print the Jaccard indices of two label images.")
+    compare.add_argument("labels", type=Path, metavar="LABELS", help="The labels to score.")
+    compare.add_argument("truth", type=Path, metavar="TRUTH", help="The reference labels.")
+    compare.add_argument("--by-id", action="store_true", help="Match cells by id, not by overlap.")
+    compare.add_argument("--frame", type=int, metavar="N", help="The frame of a LimeSeg state.")
+
+    fiji = _command(commands, "fiji", "Set up or check a Fiji.")
+    actions = fiji.add_subparsers(dest="action", required=True, metavar="ACTION")
+    install = _command(actions, "install", "Add our menu entries, and the jars they need, to Fiji.")
+    install.add_argument("fiji", type=Path, metavar="DIR", help="The Fiji folder.")
+    install.add_argument(
+        "--jars", type=Path, metavar="FOLDER", help="Take the jars from here, with no download."
+    )
+    install.add_argument(
+        "--from-maven",
+        action="store_true",
+        help="For those with no Fiji: fill DIR with ImageJ2 and LimeSeg.",
+    )
+    install.add_argument("--repository", metavar="URL", help="A Maven mirror to download from.")
+    uninstall = _command(actions, "uninstall", "Remove our menu entries from Fiji.")
+    uninstall.add_argument("fiji", type=Path, metavar="DIR", help="The Fiji folder.")
+    doctor = _command(actions, "doctor", "Check Java, the jars and LimeSeg, and say what to mend.")
+    doctor.add_argument(
+        "fiji", type=Path, nargs="?", metavar="DIR", help="The Fiji folder. Default: $EVOSEG_FIJI."
+    )
+    return parser
+
+
+def _command(commands: Any, name: str, summary: str, **more: str) -> argparse.ArgumentParser:
+    return cast(_Parser, commands.add_parser(name, help=summary, description=summary, **more))
+
+
+def _analysis(
+    commands: Any, name: str, summary: str, source: tuple[str, str]
+) -> argparse.ArgumentParser:
+    """A command that runs a workflow on a batch."""
+    workflow = WORKFLOWS[name]
+    parser = _command(commands, name, summary, usage=f"%(prog)s {source[0]}... --out DIR [options]")
+    parser.add_argument("images", type=Path, nargs="*", metavar=source[0], help=source[1])
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="Gets a folder for each image."
+    )
+    for role, text in workflow.inputs.items():
+        _add_file(parser, f"--{role}", text)
+    _add_file(parser, "--sheet", "A CSV table of images, with their own files and settings.")
+    _add_file(parser, "--settings", "Settings in TOML or JSON, or a result.json to repeat its run.")
+    parser.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="Processes that share the images, or one image's search. Default: what the CPUs and "
+        "the memory allow for many images, and 1 for one.",
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
+    _add_overwrite(parser)
+    add_settings(parser, workflow.settings_type())
+    return parser
+
+
+def _add_file(parser: Any, flag: str, text: str) -> None:
+    parser.add_argument(flag, type=Path, metavar="FILE", help=text)
+
+
+def _add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="Replace earlier results. Edited files, and your own, are kept under a new name.",
+    )
