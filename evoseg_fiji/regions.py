@@ -24,11 +24,12 @@ def cell_boxes(labels: Array) -> dict[int, Box]:
     return dict(zip(ids[1:].tolist(), ndimage.find_objects(ranks), strict=True))
 
 
-def with_margin(volume: Array, box: Box, beyond: int) -> Array:
-    """A copy of `box` and one more voxel all round, as int64; `beyond` past the image's edge."""
-    padded = np.full([side.stop - side.start + 2 for side in box], beyond, np.int64)
-    known = volume[tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)]
-    skipped = [int(side.start == 0) for side in box]
+def with_margin(volume: Array, box: Box, margin: int, beyond: int) -> Array:
+    """A signed copy of `box` and `margin` voxels all round, with `beyond` past the image's edge."""
+    signed = np.int64 if volume.itemsize > 2 else np.result_type(volume.dtype, np.int8)
+    padded = np.full([side.stop - side.start + 2 * margin for side in box], beyond, signed)
+    known = volume[tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)]
+    skipped = [max(margin - side.start, 0) for side in box]
     padded[tuple(slice(at, at + n) for at, n in zip(skipped, known.shape, strict=True))] = known
     return padded
 

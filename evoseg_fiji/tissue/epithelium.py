@@ -15,7 +15,7 @@ SHARE_IF_GIVEN, SHARE_IF_FOUND = 0.5, 0.8
 """The least share of the cells that must reach from the lumen to the outside. A lumen that was
 found needs more, as the holes left by a few lost cells touch half the cells of a small embryo."""
 VERTEX_EDGES = 2
-"""A junction on one side only, of no more voxel edges than this, is a point where four cells
+"""Cells whose junction has no more voxel edges than this on either side are at a point where four
 meet. The voxel grid cannot show such a point without making two of them touch."""
 
 
@@ -74,8 +74,9 @@ def why_no_layer(walls: dict[int, Walls], lumen_given: bool) -> str | None:
 def describe_layer(walls: dict[int, Walls], rim: set[int]) -> Epithelium:
     apical, basal = {}, {}
     for cell, wall in walls.items():
-        apical[cell] = {n for n, k in wall.apical.items() if k > VERTEX_EDGES or n in wall.basal}
-        basal[cell] = {n for n, k in wall.basal.items() if k > VERTEX_EDGES or n in wall.apical}
+        junctions = [*wall.apical.items(), *wall.basal.items()]
+        real = {neighbour for neighbour, edges in junctions if edges > VERTEX_EDGES}
+        apical[cell], basal[cell] = real.intersection(wall.apical), real.intersection(wall.basal)
     spanning = _spanning(walls)
     interior = {cell for cell in spanning - rim if EDGE not in walls[cell].areas}
     return Epithelium(apical, basal, spanning, interior)

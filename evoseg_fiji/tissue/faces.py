@@ -18,26 +18,37 @@ LONGEST_WALK = 64
 
 
 class Faces(NamedTuple):
-    """Voxels are given by their flat index into the mask."""
+    """The voxels on either side are given by their flat index."""
 
     inner: Array
     outer: Array
     axis: Array
-    area: Array
+
+    def take(self, chosen: Array) -> "Faces":
+        return Faces(self.inner[chosen], self.outer[chosen], self.axis[chosen])
 
 
-def find_faces(mask: Array, spacing: tuple[float, float, float]) -> Faces:
+def flat_steps(volume: Array) -> Array:
+    """How far the flat index moves with one step along z, y and x."""
+    return np.array([volume.shape[1] * volume.shape[2], volume.shape[2], 1])
+
+
+def find_faces(mask: Array) -> Faces:
     """The faces of a boolean (z, y, x) mask, whose outermost voxels must all be false."""
-    flat = mask.ravel()
-    strides = np.array([mask.shape[1] * mask.shape[2], mask.shape[2], 1])
+    flat, strides = mask.ravel(), flat_steps(mask)
     lower = [np.flatnonzero(flat[:-stride] != flat[stride:]) for stride in strides]
     axis = np.repeat(np.arange(3), [len(found) for found in lower])
     low = np.concatenate(lower)
     high = low + strides[axis]
     inner, outer = np.where(flat[low], (low, high), (high, low))
-    area = np.empty(len(axis))
-    _weigh(flat, inner, outer, axis, strides, np.array(spacing, float), area)
-    return Faces(inner, outer, axis, area)
+    return Faces(inner, outer, axis)
+
+
+def face_areas(mask: Array, faces: Faces, spacing: tuple[float, float, float]) -> Array:
+    """The area of each of some faces of `mask`, whose outermost voxels must all be false."""
+    area = np.empty(len(faces.axis))
+    _weigh(mask.ravel(), *faces, flat_steps(mask), np.array(spacing, float), area)
+    return area
 
 
 @kernel

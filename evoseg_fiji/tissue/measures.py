@@ -129,7 +129,7 @@ def _moments(labels: Stack, boxes: dict[int, Box]) -> tuple[Array, Array, Array]
         points = np.array(np.nonzero(labels.data[box] == label)) * spacing[:, None]
         voxels[row] = points.shape[1]
         centroids[row] = points.mean(1) + spacing * [side.start for side in box]
-        covariances[row] = np.cov(points, bias=True) + np.diag(spacing**2 / 12)  # a voxel is a box
+        covariances[row] = np.cov(points, bias=True)
     return voxels, centroids, covariances
 
 
@@ -151,7 +151,7 @@ def _shape_columns(
     voxels, centroids, covariances = moments
     volume = voxels * z_scale
     ball_surface = (36 * np.pi * volume**2) ** (1 / 3)
-    surface = np.maximum([sum(wall.areas.values()) for wall in walls], ball_surface)
+    surface = np.maximum([wall.surface for wall in walls], ball_surface)
     variances, directions = np.linalg.eigh(covariances)
     major = directions[:, :, 2]
     major *= np.sign(np.take_along_axis(major, abs(major).argmax(1, keepdims=True), 1))
@@ -160,7 +160,7 @@ def _shape_columns(
     for name, values in zip("xyz", centroids.T[::-1], strict=True):
         columns |= units(f"centroid_{name}", values)
     for name, values in zip(("major", "middle", "minor"), variances.T[::-1], strict=True):
-        columns |= units(f"axis_{name}", 2 * np.sqrt(5 * values))
+        columns |= units(f"axis_{name}", 2 * np.sqrt(5 * values.clip(0)))
     return {
         **columns,
         **{f"direction_{name}": v + 0.0 for name, v in zip("xyz", major.T[::-1], strict=True)},

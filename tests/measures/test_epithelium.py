@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from scipy import ndimage
@@ -47,7 +48,8 @@ def test_a_tube_of_wedges_has_its_areas_height_and_hexagons(z_scale, margin, giv
     per_radius = 2 * np.pi / AROUND * RING
     assert cells["apical_area_px2"].mean() == pytest.approx(INNER * per_radius, rel=0.04)
     assert cells["basal_area_px2"].mean() == pytest.approx(OUTER * per_radius, rel=0.04)
-    assert cells["height_px"].to_numpy() == pytest.approx(OUTER - INNER, rel=0.05)
+    arc_centroid = np.sinc(1 / AROUND)
+    assert cells["height_px"].mean() == pytest.approx((OUTER - INNER) * arc_centroid, rel=0.02)
     assert measures.tissue["apical_polygons"] == measures.tissue["basal_polygons"] == {"6": 32}
     assert measures.tissue["scutoid_share"] == measures.tissue["mean_transitions"] == 0
 
@@ -60,14 +62,14 @@ def test_four_cells_that_exchange_neighbours_are_scutoids_and_no_others():
     measures = measure_cells(Stack(labels, 1), lumen=above)
     assert measures.cells["transitions"].tolist() == [1, 1, 1, 1, 0, 0, 0, 0]
     assert measures.cells["scutoid"].tolist() == [True] * 4 + [False] * 4
-    assert measures.cells["height_px"].median() == 20
+    assert measures.cells["height_px"].to_numpy() == pytest.approx(20, rel=0.03)
     contacts = measures.contacts.set_index(["label", "neighbour"])[["apical", "basal"]]
     assert contacts.loc[[(1, 2), (3, 4)]].to_numpy().tolist() == [[True, False], [False, True]]
 
 
 def test_a_transition_with_no_exchange_is_not_a_scutoid():
     labels, above = sheet(*[np.array([[36, 12], [36, 36], [36, 60]])] * 2)
-    labels[16:24, :, 24:36], labels[16:24, :, 36:48] = 1, 3  # they meet beneath cell 2
+    labels[16:24, :, 24:36], labels[16:24, :, 36:50] = 1, 3  # they meet beneath cell 2
     cells = measure_cells(Stack(labels, 1), lumen=above).cells
     assert cells["transitions"].isna().tolist() == [False, True, False]
     assert cells["transitions"][0] == 2
@@ -107,7 +109,7 @@ def test_the_lumen_that_is_found_is_the_true_one_also_in_a_coiled_tube():
     labels = Stack(tube.truth, 1.5)
     found, given = measure_cells(labels), measure_cells(labels, lumen=tube.lumen)
     assert found.tissue["interior_cells"] == 300
-    assert found.cells.equals(given.cells)
+    pd.testing.assert_frame_equal(found.cells, given.cells)
 
 
 @pytest.mark.parametrize("margin", [0, 8])

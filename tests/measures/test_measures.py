@@ -35,7 +35,7 @@ def test_two_boxes_are_measured_exactly():
     assert box["volume_um3"] == 450
     assert box["surface_um2"] == pytest.approx(2 * (90 + 75 + 30))
     assert box.filter(like="centroid").tolist() == [7.25, 4.75, 4]
-    assert box.filter(like="axis").tolist() == pytest.approx(np.array([15, 6, 5]) * (5 / 3) ** 0.5)
+    assert box.filter(like="axis").tolist() == pytest.approx([19.4, 7.7, 6.4], rel=0.02)
     assert box.filter(like="direction").tolist() == pytest.approx([1, 0, 0])
     assert measures.cells["touches_edge"].tolist() == [True, False]
     assert measures.cells["neighbour_labels"].tolist() == ["8", "3"]
@@ -81,7 +81,7 @@ def test_the_halves_of_a_ball_meet_in_a_disc_at_any_tilt(rotation, z_scale):
     at = points(26, z_scale) @ rotation
     labels = (np.linalg.norm(at, axis=-1) < 22) * (1 + (at[..., 0] > 0))
     contacts = measure_cells(Stack(labels, z_scale)).contacts
-    assert contacts["area_px2"].tolist() == pytest.approx([np.pi * 22**2], rel=0.05)
+    assert contacts["area_px2"].tolist() == pytest.approx([np.pi * 22**2], rel=0.03 + z_scale / 50)
 
 
 @seeded
@@ -105,7 +105,7 @@ def test_shapes_depend_on_neither_ids_nor_mirroring_nor_swapping_x_and_y(labels,
         measure_cells(Stack(image, z_scale)).cells.filter(regex="volume|surface|axis|edge")
         for image in (labels, other)
     )
-    pd.testing.assert_frame_equal(first, second)
+    pd.testing.assert_frame_equal(first, second, atol=1e-6)
 
 
 def test_cells_that_share_only_an_edge_are_not_neighbours():

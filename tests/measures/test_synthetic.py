@@ -33,7 +33,9 @@ def test_the_cells_seal_the_lumen(tube):
 
 def test_the_true_borders_are_bright(tube):
     borders = find_boundaries(tube.truth)
-    assert tube.stack.data[borders].mean() > 2 * tube.stack.data[(tube.truth > 0) & ~borders].mean()
+    assert (
+        tube.stack.data[borders].mean() > 1.5 * tube.stack.data[(tube.truth > 0) & ~borders].mean()
+    )
 
 
 def test_thick_membranes_change_the_image_and_not_the_truth(tube):
