@@ -12,17 +12,17 @@ from evoseg_fiji.tissue.seed_kernels import descend
 
 RADIUS = 5.0
 """A typical cell's radius on the grid, in voxels. The lengths below are in those voxels too."""
-RIDGE_SIGMA = 0.9
-CONTRAST_SIGMA = 4.0
-CONTRAST_FLOOR = 0.3
+RIDGE_SIGMA = 1.1
+CONTRAST_SIGMA = 3.0
+CONTRAST_FLOOR = 0.4
 """Keeps the noise of empty places from being amplified; a share of the tissue's contrast."""
 STRONGEST_WALL = 1.5
 BASIN_SIGMA = 1.3
-WALL = 0.8
-"""The mean strength from which a contact is a membrane. Inside a cell it is near 0.5."""
-OUTER_WALL = 0.7
-"""The same between a cell and the background, where the stain is often faint."""
-CELL_VOLUME = 8 * RADIUS**3
+WALL = 0.9
+"""The mean strength from which a contact is a membrane: most have 1.2, and cytoplasm has 0.5."""
+SIZE_WEIGHT = 0.2
+"""How much fainter a membrane may be if there is room for a cell on both of its sides."""
+CELL_VOLUME = 1300.0
 PRIOR_AREA = 3.0
 """Every contact counts this many more faces of strength 1, so that a pinhole joins nothing."""
 
@@ -55,6 +55,11 @@ class Contacts:
     def total(self, values: Array, count: int) -> Array:
         """The sum of `values` over each region's contacts."""
         return np.bincount(self.first, values, count) + np.bincount(self.second, values, count)
+
+    def facing(self, values: Array) -> Array:
+        """For each region, the sum of its neighbours' `values`, each times the area they share."""
+        ahead = np.bincount(self.first, self.area * values[self.second], len(values))
+        return ahead + np.bincount(self.second, self.area * values[self.first], len(values))
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ def _faces(labels: Array, walls: Array, light: Array, slices: int) -> Contacts:
     return Contacts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def join_basins(basins: Regions, anchors: Array) -> Regions:
+def join_basins(basins: Regions, anchors: Array | None = None) -> Regions:
     """Join basins across their weakest contacts until only membranes part them.
 
     Basins listed in `anchors` are never joined to each other.
@@ -119,15 +124,21 @@ def join_basins(basins: Regions, anchors: Array) -> Regions:
         while True:
             count = len(volumes)
             anchored = np.zeros(count, bool)
-            anchored[names[anchors]] = True
+            if anchors is not None:
+                anchored[names[anchors]] = True
             movers, targets = _moves(contacts, volumes, anchored, level)
             if not len(movers):
                 break
-            links = sparse.coo_array((np.ones(len(movers)), (movers, targets)), (count, count))
-            joined = connected_components(links, directed=False)[1]
+            joined = components(movers, targets, count)
             names, volumes = joined[names], np.bincount(joined, volumes)
             contacts = contacts.renamed(joined)
     return Regions(names.astype(np.int32)[basins.labels], volumes, contacts)
+
+
+def components(first: Array, second: Array, count: int) -> Array:
+    """A number from 0 for each of `count` things, shared by those that the pairs link."""
+    links = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return np.asarray(connected_components(links, directed=False)[1], np.int32)
 
 
 def _moves(
@@ -138,21 +149,14 @@ def _moves(
     Across a contact the smaller region moves, unless it is anchored. It makes one move, across its
     weakest contact, so no chain of moves links two anchors.
     """
-    weak = np.flatnonzero(contacts.strength < level)
-    weak = weak[np.argsort(contacts.strength[weak], kind="stable")]
-    first, second, strength = contacts.first[weak], contacts.second[weak], contacts.strength[weak]
+    small = np.minimum(volumes[contacts.first], volumes[contacts.second])
+    doubt = contacts.strength + SIZE_WEIGHT * np.minimum(small / (CELL_VOLUME / 2), 1)
+    weak = np.flatnonzero(doubt < level)
+    weak = weak[np.argsort(doubt[weak], kind="stable")]
+    first, second = contacts.first[weak], contacts.second[weak]
     rank = np.where(anchored, np.inf, volumes)
     movers = np.where(rank[first] <= rank[second], first, second)
     targets = first + second - movers
-    small = np.minimum(volumes[first], volumes[second])
-    vast = np.maximum(volumes[first], volumes[second]) > 8 * CELL_VOLUME
-    guarded = vast & (anchored[targets] | ((small > CELL_VOLUME / 3) & (strength > OUTER_WALL)))
-    allowed = ~anchored[movers] & ~guarded
+    allowed = ~anchored[movers] & ~(anchored[targets] & (volumes[movers] > 8 * CELL_VOLUME))
     movers, rows = np.unique(movers[allowed], return_index=True)
     return movers, targets[allowed][rows]
-
-
-def depth_map(regions: Regions, region: int, box: tuple[slice, ...]) -> Array:
-    """Each voxel's distance from the outside of a region, in `box`. The grid's edge is outside."""
-    inside = np.pad(regions.labels[box] == region, 1)
-    return np.asarray(ndimage.distance_transform_edt(inside)[1:-1, 1:-1, 1:-1])

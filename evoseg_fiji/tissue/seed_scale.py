@@ -12,7 +12,7 @@ SMALLEST_STEP = 0.5
 STEP_RATIO = math.sqrt(2)
 WINDOW_VOXELS = 64**3
 POCKET_SIGMA = 2.0
-RADIUS_PER_SIGMA = 2.25
+RADIUS_PER_SIGMA = 1.55
 
 
 def cell_radius(stack: Stack) -> float:
@@ -29,13 +29,13 @@ def cell_radius(stack: Stack) -> float:
     scores = np.array([_pockets(make_grid(_window(stack, focus, s), s).data) for s in steps])
     # The scores rise again where the whole specimen is one pocket, so the ends are no peaks.
     peaks = 1 + np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:]))
-    if len(peaks):
-        best = peaks[np.argmax(scores[peaks])]
-        before, peak, after = scores[best - 1 : best + 2]
-        step = steps[best] * STEP_RATIO ** ((after - before) / (4 * peak - 2 * before - 2 * after))
-    else:
-        step = steps[np.argmax(scores[:-1])]
-    return float(RADIUS_PER_SIGMA * POCKET_SIGMA * step)
+    best = peaks[np.argmax(scores[peaks])] if len(peaks) else np.argmax(scores[:-1])
+    # Texture widens the peak towards small blurs. Where the cells melt away is a sharper mark.
+    half, last = scores[best] / 2, best
+    while last + 2 < count and half < scores[last + 1] < scores[last]:
+        last += 1
+    beyond = np.clip((scores[last] - half) / max(scores[last] - scores[last + 1], 1e-300), 0, 1)
+    return float(RADIUS_PER_SIGMA * POCKET_SIGMA * steps[last] * STEP_RATIO**beyond)
 
 
 def _pockets(data: Array) -> float:
