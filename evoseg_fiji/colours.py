@@ -10,4 +10,4 @@ GOLDEN = (5**0.5 - 1) / 2
 def label_colour(label: int) -> tuple[float, float, float]:
     """Red, green and blue from 0 to 1. Close labels get distant colours, all visible on black."""
     k = label % PERIOD
-    return colorsys.hsv_to_rgb(k * GOLDEN % 1, (0.75, 0.5, 0.9)[k % 3], (1.0, 0.85)[k % 2])
+    return colorsys.hsv_to_rgb(k * GOLDEN % 1, (0.65, 0.45, 0.8)[k % 3], (1.0, 0.85)[k % 2])

@@ -32,7 +32,7 @@ class State:
     z_scale: float
     frame: int
     shape: tuple[int, int, int] | None
-    """Of the stack, as (z, y, x), if the folder tells."""
+    """How far the surfels were allowed to go, as (z, y, x): normally the stack's shape."""
     names: dict[int, str]
     """Each label's folder, also of cells that have no surfels."""
 

@@ -4,8 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from evoseg_fiji.model import Array
 from evoseg_fiji.regions import Box, cell_boxes
 from evoseg_fiji.report.charts import BLUE, GREY, ORANGE, Chart, Series, histogram
 from evoseg_fiji.report.measurement import measures_section
@@ -64,20 +66,29 @@ def _with_seeds(result: "Segmentation", cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _close_ups(result: "Segmentation", cells: pd.DataFrame, slicer: Slicer) -> list[dict[str, Any]]:
-    """A picture of each cell, or of its seed's surroundings if it has no voxels."""
+    """A picture of each cell, or of its seed if it has no voxels."""
     boxes = cell_boxes(result.labels) if len(cells) else {}
     pictures = []
     for label, status in cells[["label", "status"]].head(MOST_CLOSE_UPS).to_numpy():
-        view = slicer.close_up(result.labels, label, boxes.get(label) or _seed_box(result, label))
+        if box := boxes.get(label):
+            view = slicer.close_up(result.labels[box] == label, box)
+        else:
+            view = slicer.close_up(*_seed_disc(result, label))
         pictures.append({"label": label, "status": status, **view})
     return pictures
 
 
-def _seed_box(result: "Segmentation", label: int) -> Box:
+def _seed_disc(result: "Segmentation", label: int) -> tuple[Array, Box]:
     last = [size - 1 for size in result.labels.shape]
     z, y, x = result.seeds.centres[label - 1].round().clip(0, last).astype(int).tolist()
-    reach = round(2 * result.seeds.radii[label - 1])
-    return slice(z, z + 1), *(slice(max(at - reach, 0), at + reach + 1) for at in (y, x))
+    radius = result.seeds.radii[label - 1]
+    reach = round(2 * radius)
+    rows, columns = (
+        slice(max(at - reach, 0), min(at + reach, end) + 1)
+        for at, end in zip((y, x), last[1:], strict=True)
+    )
+    ys, xs = np.ogrid[rows, columns]
+    return np.hypot(ys - y, xs - x)[None] <= radius, (slice(z, z + 1), rows, columns)
 
 
 def _search_charts(result: "Segmentation") -> list[Chart]:

@@ -23,6 +23,7 @@ PALETTE = np.array(
 )
 PALETTE = np.rint(255 * PALETTE).astype(np.uint8)
 """Clear, then the labels' colours, then white for cells that have no partner."""
+HIGHLIGHT = np.array([(0, 0, 0, 0), (255, 200, 0, 255)], np.uint8)
 
 
 def palette_index(label: int, partners: Mapping[int, int] | None = None) -> int:
@@ -60,16 +61,22 @@ class Slicer:
             sections.append({"place": place, "image": grey, "outlines": layers})
         return sections
 
-    def close_up(self, labels: Array, label: int, box: Box) -> dict[str, Any]:
-        """The slice in which a cell is largest, around its `box`, with its outline alone."""
-        z = box[0].start + int((labels[box] == label).sum(axis=(1, 2)).argmax())
-        half = int(0.8 * max(side.stop - side.start for side in box[1:])) + 4
+    def close_up(self, mask: Array, box: Box) -> dict[str, Any]:
+        """The slice in which `mask` is largest, with its outline. The mask fills `box`."""
+        widest = int(mask.sum(axis=(1, 2)).argmax())
+        z = box[0].start + widest
+        shape = np.zeros(self._stack.data.shape[1:], bool)
+        shape[box[1:]] = mask[widest]
+        half = int(0.8 * max(mask.shape[1:])) + 4
         middles = ((side.start + side.stop) // 2 for side in box[1:])
-        window = (z, *(slice(max(middle - half, 0), middle + half + 1) for middle in middles))
-        cell = np.where(labels[window] == label, label, 0)
-        size = self._size(cell.shape, 0, CLOSE_UP_SIZE)
-        grey = self._grey(self._stack.data[window], size)
-        return {"slice": z + 1, "image": grey, "outline": _outlines(cell, size)}
+        window = tuple(slice(max(middle - half, 0), middle + half + 1) for middle in middles)
+        size = self._size(shape[window].shape, 0, CLOSE_UP_SIZE)
+        outline = _edges(_resized(shape[window], size)).astype(np.uint8)
+        return {
+            "slice": z + 1,
+            "image": self._grey(self._stack.data[z][window], size),
+            "outline": picture(outline, palette=HIGHLIGHT),
+        }
 
     def _size(self, shape: tuple[int, ...], axis: int, longer: int) -> tuple[int, int]:
         height, width = shape[0] * (self._stack.z_scale if axis else 1), shape[1]
@@ -87,17 +94,26 @@ class Slicer:
 def _outlines(
     plane: Array, size: tuple[int, int], partners: Mapping[int, int] | None = None
 ) -> str:
+    shown = _resized(plane, size)
+    edges = _edges(shown)
+    ids, which = np.unique(shown[edges], return_inverse=True)
+    indices = np.zeros(shown.shape, np.uint8)
+    indices[edges] = np.array([palette_index(k, partners) for k in ids.tolist()], np.uint8)[which]
+    return picture(indices, palette=PALETTE)
+
+
+def _resized(plane: Array, size: tuple[int, int]) -> Array:
     rows, columns = (
         ((np.arange(wanted) + 0.5) * (n / wanted)).astype(int)
         for wanted, n in zip(size[::-1], plane.shape, strict=True)
     )
-    shown = plane[rows][:, columns]
-    edge = np.zeros(shown.shape, bool)
-    for marks, cells in ((edge, shown), (edge.T, shown.T)):
+    return plane[rows].take(columns, axis=1)
+
+
+def _edges(plane: Array) -> Array:
+    edges = np.zeros(plane.shape, bool)
+    for marks, cells in ((edges, plane), (edges.T, plane.T)):
         differs = cells[1:] != cells[:-1]
         marks[1:] |= differs
         marks[:-1] |= differs
-    ids, which = np.unique(shown[edge], return_inverse=True)
-    indices = np.zeros(shown.shape, np.uint8)
-    indices[edge] = np.array([palette_index(k, partners) for k in ids.tolist()], np.uint8)[which]
-    return picture(indices, palette=PALETTE)
+    return edges

@@ -1,6 +1,7 @@
 """Measuring and comparing labels that already exist, in an image or a LimeSeg state folder."""
 
 import math
+import operator
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -36,6 +37,18 @@ class Measurement:
 
     def summary(self) -> dict[str, Any]:
         return self.measures.summary()
+
+    def describe(self) -> str:
+        """The main figures and any notes, as one line."""
+        tissue = self.measures.tissue
+        unit = "µm" if self.labels.pixel_size else "pixels, as the pixel size is unknown"
+        sentences = [f"{tissue['cells']} cells, measured in {unit}."]
+        if tissue.get("interior_cells"):
+            sentences.append(
+                f"{tissue['scutoid_share']:.0%} of the layer's {tissue['interior_cells']} "
+                "interior cells are scutoids."
+            )
+        return " ".join(sentences + tissue["notes"])
 
     def write(self, folder: Path) -> None:
         from evoseg_fiji.io.meshes import write_meshes
@@ -133,7 +146,8 @@ def _inside(state: State, shape: tuple[int, ...] | None) -> Array:
 
     if shape is None:
         raise InputError("The state folder does not tell the stack's size. Give it with --image.")
-    if len(shape) != 3 or (state.shape and state.shape != shape):
+    # LimeSeg can be confined to a part of the stack, so a larger stack may be the right one.
+    if len(shape) != 3 or any(map(operator.gt, state.shape or (), shape)):
         raise InputError(
             f"The state folder belongs to a stack of shape {state.shape or '(z, y, x)'}, not "
             f"{shape}. Give an image of the stack that LimeSeg segmented."

@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+
+from evoseg_fiji import InputError
+from evoseg_fiji.io.images import write_labels
+from evoseg_fiji.model import Stack
+from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.measuring import measure
+
+
+@pytest.fixture(scope="module")
+def tube():
+    return make_tube(12, cell_size=16)
+
+
+def test_a_label_file_is_measured_in_its_own_units_and_saved(tube, tmp_path):
+    write_labels(tmp_path / "fixed.tif", Stack(tube.truth, 2, 0.5))
+    result = measure(tmp_path / "fixed.tif")
+    assert result.describe().startswith("12 cells, measured in µm.")
+    folder = result.save(tmp_path / "out")
+    assert folder == tmp_path / "out" / "fixed"
+    volumes = pd.read_csv(folder / "cells.csv")["volume_um3"]
+    assert volumes.to_numpy() == pytest.approx(np.bincount(tube.truth.ravel())[1:] / 4)
+    assert json.loads((folder / "result.json").read_text())["tissue"]["interior_cells"] == 12
+    assert pd.read_csv(folder.parent / "summary.csv")["cells"].tolist() == [12]
+    assert len(list(folder.glob("meshes/*.ply"))) == 12
+    assert (folder / "contacts.csv").exists()
+    assert (folder / "report.html").exists()
+
+
+def test_labels_that_lost_their_calibration_take_it_from_the_image(tube, tmp_path):
+    tifffile.imwrite(tmp_path / "bare.tif", tube.truth)
+    write_labels(tmp_path / "image.tif", Stack(tube.stack.data, 2, 0.5))
+    with pytest.raises(InputError, match="--z-scale"):
+        measure(tmp_path / "bare.tif")
+    record = measure(tmp_path / "bare.tif", image=tmp_path / "image.tif").record
+    assert (record["z_scale"], record["pixel_size"]) == (2, 0.5)
+
+
+def test_huge_ids_are_kept_in_every_file(tube, tmp_path):
+    folder = measure(tube.truth.astype(np.int32) * 10**8, z_scale=2).save(tmp_path)
+    assert pd.read_csv(folder / "cells.csv")["label"].max() == 12 * 10**8
+    assert (folder / "meshes" / "cell_1200000000.ply").exists()
+
+
+def test_what_is_not_a_label_image_is_refused(tube):
+    with pytest.raises(InputError, match="looks like a microscope image"):
+        measure(tube.stack)
+    with pytest.raises(InputError, match="no cell"):
+        measure(tube.truth * 0, z_scale=2)
