@@ -9,7 +9,7 @@ from evoseg_fiji.batch.workflows import Job
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.errors import EvosegError, InputError
 from evoseg_fiji.io.results import Output
-from evoseg_fiji.io.results_folder import RECORD
+from evoseg_fiji.io.results_folder import RECORD, ResultFolder
 
 
 def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
@@ -28,6 +28,19 @@ def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
                 raise InputError(f"The corneas {other} and {cornea} need ids that differ more.")
             members.append(job)
     return pools
+
+
+def mark_outdated(output: Output, pending: list[Job]) -> None:
+    """Take the figures out of the summary rows of earlier pools whose fields are to be redone."""
+    names = {job.name for job in pending}
+    row = {"status": "outdated", "error": "Some fields were analysed again. Pool them again."}
+    rows = {
+        path.name: row
+        for path in output.path.glob("pooled*")
+        if names.intersection(ResultFolder(path).notes.get("fields", ()))
+    }
+    if rows:
+        output.summarise(rows)
 
 
 def pool_fields(output: Output, name: str, done: list[str], total: int, overwrite: bool) -> Ended:

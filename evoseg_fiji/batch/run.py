@@ -10,7 +10,7 @@ from typing import Any
 
 from evoseg_fiji.batch.ledger import Ledger
 from evoseg_fiji.batch.plan import plan_jobs, refuse_clashes
-from evoseg_fiji.batch.pooling import pool_fields, pools_of
+from evoseg_fiji.batch.pooling import mark_outdated, pool_fields, pools_of
 from evoseg_fiji.batch.resume import Earlier
 from evoseg_fiji.batch.worker import ImageWorker, failure
 from evoseg_fiji.batch.workflows import Job, Means, workflow_of
@@ -102,6 +102,7 @@ def run_batch(
             pending = [job for job in jobs if job.name not in finished]
             worker = ImageWorker(output, earlier.round)
             if pending:
+                mark_outdated(output, pending)
                 _run(pending, worker, ledger, workers, Means(silent, 1, client, ij), started)
             for name, members in pools.items():
                 done = [job.name for job in members if ledger.rows[job.name]["status"] == "done"]

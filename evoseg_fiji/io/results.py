@@ -128,7 +128,7 @@ class Output:
 
         folder = ResultFolder(self.path)
         earlier = folder.notes.get("rows", {})
-        rows = {name: row for name, row in earlier.items() if (self.path / name).is_dir()} | rows
+        rows = {n: r for n, r in earlier.items() if n in rows or (self.path / n).is_dir()} | rows
         # As objects, so that a gap in a column does not turn its counts into decimals.
         table = pd.DataFrame([{"name": name} | row for name, row in rows.items()], dtype=object)
         with self.stage() as staged:

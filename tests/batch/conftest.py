@@ -1,4 +1,6 @@
 import contextlib
+import csv
+import dataclasses
 import os
 import subprocess
 import sys
@@ -7,6 +9,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+
+from evoseg_fiji.batch.workflows import Segment
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.progress import Progress
 
 IMPORTABLE = Path(__file__).with_name("importable")
 
@@ -101,3 +107,65 @@ def _cluster(tmp_path_factory):
 def cluster(_cluster):
     _cluster.grow_to(2)
     return _cluster
+
+
+class ToyResult:
+    """A result whose files tell what it was made from."""
+
+    def __init__(self, job, complete, resumed):
+        self.text = job.files["image"].read_text()
+        self.record = {
+            "complete": complete,
+            "resumed_from_generation": resumed,
+            "params": {"d0": 3.0, "pressure": -0.005, "range": 2.0},
+            "settings": dataclasses.asdict(job.settings),
+        }
+
+    def write(self, folder):
+        (folder / "labels.tif").write_text(self.text)
+        (folder / "cells.csv").write_text(self.text)
+        (folder / "limeseg").mkdir()
+        (folder / "limeseg" / f"{self.text}.ply").write_text(self.text)
+
+    def summary(self):
+        return {"cells": len(self.text)}
+
+    def describe(self):
+        return f"{len(self.text)} cells"
+
+
+@pytest.fixture
+def toy(monkeypatch, tmp_path):
+    """Replaces the search by two instant generations on text files, and lists the jobs it ran.
+
+    The working folder is empty but for `a.tif` and `b.tif`.
+    """
+    jobs = []
+
+    def analyse(self, job, checkpoint, means):
+        jobs.append(job)
+        if job.files["image"].read_text() == "bad":
+            raise InputError("It is truncated.")
+        resumed = (checkpoint.load() or {"generation": 0})["generation"]
+        try:
+            for generation in range(resumed + 1, 3):
+                checkpoint.save({"generation": generation})
+                means.progress(Progress("Generation", generation, 2, "fitness 0.5"))
+        except KeyboardInterrupt:
+            return ToyResult(job, False, resumed)
+        return ToyResult(job, True, resumed)
+
+    monkeypatch.setattr(Segment, "analyse", analyse)
+    monkeypatch.chdir(tmp_path)
+    for name in ("a", "b"):
+        Path(f"{name}.tif").write_text(name * 3)
+    return jobs
+
+
+@pytest.fixture
+def summary():
+    def read(out="out"):
+        with Path(out, "summary.csv").open(newline="", encoding="utf-8") as file:
+            return {row["name"]: row for row in csv.DictReader(file)}
+
+    return read

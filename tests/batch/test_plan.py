@@ -1,0 +1,127 @@
+"""Which images a call stands for, with which files and settings."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from evoseg_fiji.batch import run_batch
+from evoseg_fiji.batch.plan import plan_jobs
+from evoseg_fiji.batch.workflows import WORKFLOWS
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.tissue.settings import SegmentSettings
+
+pytestmark = pytest.mark.usefixtures("toy")
+
+
+def plan(*sources, sheet=None, command="segment", settings=None, **inputs):
+    workflow = WORKFLOWS[command]
+    if sheet is not None:
+        Path("sheet.csv").write_text(sheet, encoding="utf-8")
+    inputs = {role: Path(path) for role, path in inputs.items()}
+    settings = settings or workflow.settings_type()
+    sheet = sheet and Path("sheet.csv")
+    return plan_jobs(workflow, list(map(Path, sources)), sheet, settings, inputs, print)
+
+
+def make(*names, shape=(5, 8, 8)):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(name, np.ones(shape, np.uint8))
+
+
+def test_a_folder_of_stacks_is_a_batch_with_the_seeds_beside_each():
+    make("in/10.tif", "in/2.TIF", "in/c.ome.tif", "in/d.tif")
+    for name in ("._2.tif", "Thumbs.db", "10.csv", "2.ZIP", "d.csv", "d.zip"):
+        Path("in", name).touch()
+    jobs = plan("in")
+    seeds = {job.name: "seeds" in job.files and job.files["seeds"].name for job in jobs}
+    assert list(seeds.items()) == [("2", "2.ZIP"), ("10", "10.csv"), ("c", False), ("d", False)]
+    assert "d.csv" in jobs[3].problem and "d.zip" in jobs[3].problem
+
+
+def test_a_folder_of_planes_is_one_stack_but_many_corneas():
+    make("in/s1/1.tif", "in/s1/2.tif", "in/s2/1.tif", shape=(8, 8))
+    assert [job.name for job in plan("in/s1")] == ["s1"]
+    assert [job.name for job in plan("in")] == ["s1", "s2"]
+    assert [job.name for job in plan("in/s1", command="cornea")] == ["1", "2"]
+
+
+def test_a_folder_of_inputs_is_matched_by_name():
+    make("truth/a.tif")
+    a, b = plan("a.tif", "b.tif", truth="truth")
+    assert (a.files["truth"], a.problem) == (Path("truth/a.tif").absolute(), "")
+    assert "no file named b" in b.problem
+
+
+@pytest.mark.parametrize("other", ["in/a.tif", "A.png", "in/a.ome.tif", "summary.csv.tif"])
+def test_clashing_names_are_refused_before_any_work(other):
+    make(other)
+    with pytest.raises(InputError, match=r"both be written.*sample sheet"):
+        run_batch(["b.tif", "a.tif", other], "out", SegmentSettings(), overwrite=True)
+    assert not Path("out").exists()
+
+
+def test_results_never_go_among_the_planes_of_their_stack():
+    make("stack/1.tif", "stack/2.tif", shape=(8, 8))
+    with pytest.raises(InputError, match="another output folder"):
+        run_batch("stack", ".", SegmentSettings())
+
+
+def test_a_name_cannot_lead_out_of_the_output_folder():
+    Path("sheet.csv").write_text("image,name\na.tif,../a\n")
+    with pytest.raises(InputError, match="cannot name a folder"):
+        run_batch(None, "out", SegmentSettings(), sheet="sheet.csv")
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "image,seeds,z_scale,pixel_size,group\na.tif,in/a.csv,2.5,0.25,007\nb.tif,,,,wild type\n",
+        "\ufeffGlands of May;;;;\r\n\r\nFile name;SEEDS;Z scale;Pixel size (µm);Group\r\n"
+        "a.tif;in\\a.csv;2,5;0,25;007\r\n;;;;\r\n b.tif ;;;;wild type\r\n",
+        "Group\tImage\tZScale\tPixelSize\tSeeds\n007\ta.tif\t2.5\t.25\tin/a.csv\nwild type\tb.tif",
+    ],
+)
+def test_a_sheet_reads_alike_however_it_was_saved(sheet):
+    a, b = plan(sheet=sheet, settings=SegmentSettings(z_scale=4))
+    assert a.files == {"image": Path("a.tif").absolute(), "seeds": Path("in/a.csv").absolute()}
+    assert (a.settings, a.columns) == (
+        SegmentSettings(z_scale=2.5, pixel_size=0.25),
+        {"group": "007"},
+    )
+    assert (b.settings, b.columns) == (SegmentSettings(z_scale=4), {"group": "wild type"})
+
+
+@pytest.mark.parametrize(
+    ("sheet", "cause"),
+    [
+        ("image,channel\na.tif,1\nb.tif,1.5\n", "line 3: channel must be a whole number"),
+        ("image,preset\na.tif,best\n", "line 2: preset must be one of auto, paper"),
+        ("image,group\na.tif,x\n,y\n", "line 3: the image is missing"),
+        ("image,pixel size (nm)\na.tif,250\n", "pixel_size_nm. If it means pixel_size"),
+        ("image,z spacing\na.tif,2\n", "z_spacing. If it means z_scale"),
+        ("image,seed\na.tif,a.csv\n", "seed. If it means seeds"),
+        ("name,group\na,x\n", "needs a column named image"),
+    ],
+)
+def test_a_doubtful_sheet_is_refused_with_its_cause(sheet, cause):
+    with pytest.raises(InputError, match=cause):
+        plan(sheet=sheet)
+
+
+def test_a_sheet_may_describe_some_images_of_a_folder_by_name():
+    make("in/c.tif", "in/d.tif")
+    jobs = plan("in", sheet="image,z_scale\nd.tif,3\n")
+    found = [(job.files["image"], job.settings.z_scale) for job in jobs]
+    assert found == [(Path("in/d.tif").absolute(), 3), (Path("in/c.tif").absolute(), None)]
+
+
+def test_a_sheets_names_and_notes_reach_the_summary_as_text(summary):
+    Path("sheet.csv").write_text(
+        "image,name,frame,group,status\na.tif,t1,1,=1+1,ill\na.tif,t2,2,007,"
+    )
+    run_batch(None, "out", SegmentSettings(), sheet="sheet.csv", workers=1)
+    rows = [(name, r["group"], r["sheet_status"], r["status"]) for name, r in summary().items()]
+    assert rows == [("t1", "'=1+1", "ill", "done"), ("t2", "007", "", "done")]

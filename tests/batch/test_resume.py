@@ -1,0 +1,217 @@
+"""Whatever happens to a run, nothing is lost and nothing stale is served."""
+
+import errno
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from evoseg_fiji.batch import run_batch
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io.results import Output
+from evoseg_fiji.tissue.settings import SegmentSettings
+
+pytestmark = pytest.mark.usefixtures("toy")
+
+
+def run(images=("a.tif", "b.tif"), out="out", settings=None, **options):
+    return run_batch(images, out, settings or SegmentSettings(), workers=1, **options)
+
+
+def visible(folder="out"):
+    """Every file that the user sees, but for the records, which hold times."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {
+        path.relative_to(folder).as_posix(): path.name == "result.json" or path.read_text()
+        for path in files
+        if ".evoseg" not in str(path)
+    }
+
+
+def record(name="a"):
+    return json.loads(Path("out", name, "result.json").read_text())
+
+
+def cancel_in_first_generation(progress):
+    if "fitness" in progress.best:
+        raise KeyboardInterrupt
+
+
+def test_a_bad_file_is_recorded_and_the_rest_go_on(summary):
+    Path("a.tif").write_text("bad")
+    batch = run(["a.tif", "gone.tif", "b.tif"])
+    assert (batch.failed, batch.done) == (["a", "gone"], ["b"])
+    rows = summary()
+    assert (rows["a"]["status"], rows["a"]["error"]) == ("failed", "It is truncated.")
+    assert "does not exist" in rows["gone"]["error"]
+    assert (rows["b"]["status"], rows["b"]["cells"]) == ("done", "3")
+    assert not Path("out/a").exists()
+
+
+def test_only_what_is_unfinished_runs_again(toy, summary):
+    Path("a.tif").write_text("bad")
+    run()
+    Path("a.tif").write_text("mended")
+    os.utime("b.tif", (0, 0))
+    assert run().done == ["a", "b"]
+    assert [job.name for job in toy] == ["a", "b", "a"]
+    assert [row["cells"] for row in summary().values()] == ["6", "3"]
+
+
+def test_calls_on_different_images_add_up_in_one_summary(summary):
+    run("a.tif")
+    run("b.tif")
+    assert list(summary()) == ["a", "b"]
+
+
+def test_a_cancel_keeps_the_best_so_far_and_the_same_call_goes_on(summary):
+    with pytest.raises(KeyboardInterrupt):
+        run(progress=cancel_in_first_generation)
+    assert record()["complete"] is False
+    assert [row["status"] for row in summary().values()] == ["interrupted", "waiting"]
+    run()
+    assert (record()["complete"], record()["resumed_from_generation"]) == (True, 1)
+    assert not list(Path("out/.evoseg").rglob("*.json"))
+
+
+def change_image():
+    before = Path("a.tif").stat()
+    Path("a.tif").write_text("AAA")
+    os.utime("a.tif", ns=(before.st_atime_ns, before.st_mtime_ns))
+    return {}
+
+
+CHANGES = {
+    r"other inputs \(image\)": change_image,
+    r"other inputs \(seeds\)": lambda: {"seeds": "b.tif"},
+    "random_seed was 0 and is now 1": lambda: {"settings": SegmentSettings(random_seed=1)},
+}
+
+
+@pytest.mark.parametrize("finished", [True, False])
+@pytest.mark.parametrize("cause", CHANGES)
+def test_other_inputs_or_settings_need_overwrite_and_start_afresh(toy, cause, finished):
+    if finished:
+        run("a.tif")
+    else:
+        with pytest.raises(KeyboardInterrupt):
+            run("a.tif", progress=cancel_in_first_generation)
+        shutil.rmtree("out/a")  # As after a kill: only the checkpoint is there.
+    options, before = CHANGES[cause](), visible()
+    with pytest.raises(InputError, match=f"{cause}.*--overwrite"):
+        run(["b.tif", "a.tif"], **options)
+    assert visible() == before and len(toy) == 1
+    run("a.tif", overwrite=True, **options)
+    text = Path("a.tif").read_text()
+    assert record()["resumed_from_generation"] == 0
+    assert [path.name for path in Path("out/a/limeseg").iterdir()] == [f"{text}.ply"]
+
+
+def test_overwrite_redoes_all_but_an_interrupted_overwrite_resumes(toy):
+    def cancel_in_b(progress):
+        if progress.best.startswith("b: "):
+            raise KeyboardInterrupt
+
+    run()
+    with pytest.raises(KeyboardInterrupt):
+        run(overwrite=True, progress=cancel_in_b)
+    run(overwrite=True)
+    run(overwrite=True)
+    assert "".join(job.name for job in toy) == "ab" + "ab" + "b" + "ab"
+
+
+@pytest.mark.parametrize("name", ["a/cells.csv", "a/result.json", "summary.csv"])
+@pytest.mark.parametrize("origin", ["was edited", "evoseg did not write it"])
+def test_a_file_in_the_way_stops_the_run_and_survives_overwrite(toy, name, origin):
+    if origin == "was edited":
+        run()
+    toy.clear()
+    path = Path("out", name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("mine")
+    with pytest.raises(InputError, match=f"{origin}.*--overwrite"):
+        run()
+    assert not toy
+    run(overwrite=True)
+    assert path.with_stem(path.stem + ".kept-1").read_text() == "mine" != path.read_text()
+
+
+def test_the_users_other_files_stay_where_they_are():
+    mine = {"notes.txt": "mine", "a/notes.txt": "mine", "a/limeseg/notes.txt": "mine"}
+    Path("out/a/limeseg").mkdir(parents=True)
+    for name, text in mine.items():
+        Path("out", name).write_text(text)
+    run()
+    change_image()
+    run(overwrite=True)
+    assert mine.items() <= visible().items()
+
+
+def test_a_deleted_output_is_made_again():
+    run()
+    whole = visible()
+    Path("out/a/labels.tif").unlink()
+    Path("out/summary.csv").unlink()
+    run()
+    assert visible() == whole
+
+
+def test_a_second_run_into_a_busy_folder_is_refused():
+    with Output(Path("out")).locked(), pytest.raises(InputError, match="Another run"):
+        run(overwrite=True)
+    assert not visible()
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_the_same_call_finishes_from_every_state_that_a_kill_can_leave(monkeypatch, overwrite):
+    if overwrite:
+        run()
+        change_image()
+    states = []
+
+    def after_a_snapshot(change):
+        def changed(*args, **kwargs):
+            states.append(shutil.copytree("out", f"state{len(states)}"))
+            return change(*args, **kwargs)
+
+        return changed
+
+    with monkeypatch.context() as patch:
+        for change in ("replace", "rename", "unlink", "rmdir"):
+            patch.setattr(os, change, after_a_snapshot(getattr(os, change)))
+        run(overwrite=overwrite)
+    assert len(states) > 20
+    for state in states:
+        seen = visible(state)
+        if "a/result.json" in seen:
+            assert seen["a/labels.tif"] == seen["a/cells.csv"]
+            assert f"a/limeseg/{seen['a/labels.tif']}.ply" in seen
+        run(out=state, overwrite=overwrite)
+        assert visible(state) == visible()
+
+
+def test_a_disk_that_fills_at_any_write_leaves_whole_files_and_a_way_on(monkeypatch):
+    run(out="whole")
+    for room in range(100):
+        writes = iter(range(room))
+
+        def fsync(descriptor, writes=writes):
+            if next(writes, None) is None:
+                os.ftruncate(descriptor, 1)
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        out = f"out{room}"
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", fsync)
+            try:
+                run(out=out)
+                break
+            except OSError as error:
+                assert error.errno == errno.ENOSPC
+        results = {name: text for name, text in visible(out).items() if name != "summary.csv"}
+        assert results.items() <= visible("whole").items() and len(results) in (0, 4, 8)
+        run(out=out)
+        assert visible(out) == visible("whole")
+    assert 10 < room < 99
