@@ -1,6 +1,8 @@
 """Folders of images: which files count, in what order, and planes read as one stack."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,25 +56,29 @@ def is_folder_of_planes(path: Path) -> bool:
     """
     if not is_folder(path):
         return False
-    planes = 0
-    for file in list_images(path):
+    planes, files = 0, list_images(path)
+    for file in files:
         try:
             with open_file(file) as source:
                 if source.size("Z") * source.size("Q") > 1:
-                    return False
+                    return source.files == len(files) > 1
         except InputError:
             continue
         planes += 1
     return planes > 0
 
 
-def folder_source(folder: Path) -> Source:
+@contextmanager
+def open_folder(folder: Path) -> Iterator[Source]:
     """The planes in a folder as one stack."""
     name = image_name(folder)
     paths = list_images(folder)
     if not paths:
         raise InputError(f"The folder {folder} holds no images.")
     with open_file(paths[0]) as first:
+        if first.files == len(paths) > 1:
+            yield replace(first, name=name)
+            return
         if first.size("Z") * first.size("Q") > 1:
             raise InputError(
                 f"The folder {name} holds stacks, such as {first.name}, and not single planes. "
@@ -97,7 +103,7 @@ def folder_source(folder: Path) -> Source:
         return np.asarray(data)
 
     axes = "Z" + first.axes.replace("Z", "P").replace("Q", "P")
-    return replace(first, name=name, axes=axes, shape=(len(paths), *first.shape), load=load)
+    yield replace(first, name=name, axes=axes, shape=(len(paths), *first.shape), load=load)
 
 
 def _parts(path: Path) -> list[str | int]:

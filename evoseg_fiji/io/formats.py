@@ -82,6 +82,11 @@ def _open_czi(path: Path) -> Iterator[Source]:
         # czifile has had two interfaces; the later one, for Python 3.12 and up, has scenes.
         image = _only(list(czi.scenes.values()), path) if hasattr(czi, "scenes") else czi
         axes = image.axes if image is not czi else czi.axes.replace("S", "P").replace("0", "S")
+        if image is czi and czi.subblock_directory[0].compression in (5, 6):
+            raise InputError(
+                f"{path.name} is compressed with Zstandard, which czifile reads only on Python "
+                "3.12 or later. Use that, or save the image as TIFF."
+            )
         options = {"max_workers": 1} if image is czi else {}  # its threads swallow errors
         yield Source(
             path.name,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evoseg_fiji.errors import InputError
-from evoseg_fiji.io.folders import folder_source, image_name, is_folder
+from evoseg_fiji.io.folders import image_name, is_folder, open_folder
 from evoseg_fiji.io.formats import open_file
 from evoseg_fiji.io.limits import MAX_PIXELS, MAX_VOXELS, check_limit
 from evoseg_fiji.io.source import Source, array_source
@@ -22,7 +22,7 @@ def open_source(image: Any, *, planar: bool = False) -> AbstractContextManager[S
     if not isinstance(image, str | os.PathLike):
         return nullcontext(array_source(image, planar=planar))
     path = Path(image)
-    return nullcontext(folder_source(path)) if is_folder(path) else open_file(path)
+    return open_folder(path) if is_folder(path) else open_file(path)
 
 
 def result_name(image: Any, source: Source) -> str:

@@ -8,6 +8,8 @@ from evoseg_fiji.io import pixels
 from evoseg_fiji.io.calibration import Calibration, check_positive
 from evoseg_fiji.model import Array
 
+COARSEST_PIXEL = 20.0
+"""In µm. One such pixel would cover a whole cell, so a file that states more is wrong."""
 _GIVEN = "given by the user"
 
 
@@ -51,14 +53,14 @@ def read_plane(source: Any, *, pixel_size: float | None = None, blank_ok: bool =
         data = data[..., 0]
     origin = _GIVEN
     if pixel_size is None:
-        opened.calibration.check_square(opened.name)
-        pixel_size, origin = opened.calibration.pixel_size, _origin(opened.calibration)
+        pixel_size, origin = _believed(opened.name, opened.calibration)
     return Plane(pixels.native(data), pixel_size, origin, pixels.result_name(source, opened))
 
 
-def _origin(stated: Calibration) -> str:
-    if stated.pixel_size is not None:
-        return stated.origin
+def _believed(name: str, stated: Calibration) -> tuple[float | None, str]:
+    if stated.pixel_size is not None and stated.pixel_size <= COARSEST_PIXEL:
+        stated.check_square(name)
+        return stated.pixel_size, stated.origin
     if stated.width is None or stated.unit in (None, "pixel", "pixels"):
-        return "not stated in the file"
-    return f"not known: the file's {stated.width:.4g} {stated.unit} is no microscope calibration"
+        return None, "not stated in the file"
+    return None, f"not known: the file's {stated.width:.4g} {stated.unit} is no microscope's scale"

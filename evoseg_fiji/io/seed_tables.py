@@ -73,7 +73,7 @@ def _in_voxels(table: Table, quantity: str, stack: FileStack, voxel: float) -> A
                 "--pixel-size."
             )
         return np.round(table.numbers(column) * microns / (stack.pixel_size * stretch), 6)
-    if quantity == "radius":
+    if quantity == "radius" and not any(name.startswith("radius_") for name in table.columns):
         return np.full(len(table), np.nan)
     raise InputError(
         f"{table.name} has no column {quantity}; it has {', '.join(table.columns)}. Seeds need x, "

@@ -107,23 +107,35 @@ def read_table(path: str | Path, known: Collection[str]) -> Table:
         for name in known:
             if header.count(name) > 1:
                 raise InputError(f"{path.name} has two columns named {name}. Remove one.")
-        width = max(k for k, name in enumerate(header) if name) + 1
-        body = islice(io.StringIO(text), start, None)
-        reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
-        rows, lines = [], []
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if not any(cells) or cells[0].startswith("# "):
-                continue
-            if any(cells[len(header) :]):
-                raise InputError(
-                    f"{path.name}, line {start + reader.line_num}: there are more cells than "
-                    f"column names. Put quotes around values that contain {delimiter!r}."
-                )
-            rows.append(cells + [""] * (width - len(cells)))
-            lines.append(start + reader.line_num)
+        rows, lines = _read_rows(path.name, text, delimiter, start, header)
     columns = {name: [row[k] for row in rows] for k, name in enumerate(header) if name}
     return Table(path.name, columns, lines, delimiter)
+
+
+def _read_rows(
+    name: str, text: str, delimiter: str, start: int, header: list[str]
+) -> tuple[list[list[str]], list[int]]:
+    """The rows after line `start`, filled to the header's width, and their lines."""
+    width = max(k for k, column in enumerate(header) if column) + 1
+    body = islice(io.StringIO(text), start, None)
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, lines, line = [], [], start
+    try:
+        for cells in reader:
+            line = start + reader.line_num
+            cells = [cell.strip() for cell in cells]
+            if not any(cells) or (width > 1 and cells[0].startswith("# ") and not any(cells[1:])):
+                continue
+            if any(cells[len(header) :]) or any(map(str.isdigit, cells[width:])):
+                raise InputError(
+                    f"{name}, line {line}: there are more cells than column names. Put quotes "
+                    f"around values that contain {delimiter!r}."
+                )
+            rows.append(cells + [""] * (width - len(cells)))
+            lines.append(line)
+    except csv.Error as error:
+        raise InputError(f"{name}, after line {line}: check the quote marks ({error}).") from error
+    return rows, lines
 
 
 def _find_header(name: str, text: str, known: Collection[str]) -> tuple[str, int, list[str]]:

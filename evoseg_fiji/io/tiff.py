@@ -26,8 +26,6 @@ def open_tiff(path: Path) -> Iterator[Source]:
         _check_whole(tiff, series)
         axes = "".join(a if a in "TZCYXS" else "Q" if a in "QI" else "P" for a in series.axes)
         page = series.keyframe
-        # ImageJ stores a display LUT as a palette, and the values remain the intensities.
-        indexed = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not tiff.is_imagej
         yield Source(
             path.name,
             axes,
@@ -35,7 +33,8 @@ def open_tiff(path: Path) -> Iterator[Source]:
             series.dtype,
             partial(_load, tiff, series),
             _calibration(tiff, page),
-            page.colormap.T if indexed else None,
+            _palette(tiff, page),
+            len({plane.parent for plane in series if plane}) if series.is_multifile else 1,
         )
 
 
@@ -67,8 +66,8 @@ def _check_whole(tiff: Any, series: Any) -> None:
         handle.seek(tiff.pages.next_page_offset)
         if struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0]:
             raise EOFError(f"it ends after plane {len(tiff.pages)}")
-        if tiff.is_shaped and math.prod(tiff.shaped_metadata[0]["shape"]) > series.size:
-            raise EOFError("planes are missing")
+    if tiff.is_shaped and math.prod(tiff.shaped_metadata[0]["shape"]) > series.size:
+        raise EOFError("planes are missing")
 
 
 def _load(tiff: Any, series: Any, index: Index) -> Array:
@@ -97,6 +96,17 @@ def _load(tiff: Any, series: Any, index: Index) -> Array:
         if page.parent is not tiff:
             handle.close()
     return data
+
+
+def _palette(tiff: Any, page: Any) -> Array | None:
+    if tiff.is_imagej:  # its palettes are display LUTs, and the values remain the intensities
+        return None
+    if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
+        return np.asarray(page.colormap.T)
+    white_is_zero = page.tags.valueof("PhotometricInterpretation") == 0
+    if white_is_zero and page.dtype.kind == "u" and page.bitspersample <= 16:
+        return np.arange(2**page.bitspersample, dtype=page.dtype)[::-1, None]
+    return None
 
 
 def _calibration(tiff: Any, page: Any) -> Calibration:

@@ -16,7 +16,7 @@ VALLEY = 0.7
 
 
 def find_nuclei(nuclei: Stack, step: float) -> tuple[Array, Array]:
-    """Bright blobs a little smaller than a cell, as voxels of the stack, and their relative heights."""
+    """The stack's voxels at the centres of bright blobs, and the blobs' relative heights."""
     grid = make_grid(nuclei, step)
     smooth = ndimage.gaussian_filter(grid.data, SIGMA)
     blobs = smooth - ndimage.gaussian_filter(grid.data, 2 * SIGMA)

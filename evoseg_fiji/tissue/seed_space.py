@@ -45,7 +45,7 @@ class Space:
         return self._seeds([_Depth.of(self.regions.labels, k, boxes[k]).deepest() for k in cells])
 
     def fit_seeds(self, labels: Array, centres: Array) -> tuple[Array, Seeds]:
-        """The radius that fits at each point, and the best seed nearby in its region of `labels`."""
+        """The radius that fits at each point, and the best seed nearby in the same region."""
         boxes = ndimage.find_objects(labels + 1)
         here, best, margin = [], [], int(2 * REACH)
         for voxel in self.grid.from_stack(centres):

@@ -69,7 +69,7 @@ def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
     slivers = seeds.radii < SLIVER * (np.median(drawn) if len(drawn) else 0)
     walled = np.bincount(cells, is_walled(regions))[cells[homes]] > 0
     doubles, owners = np.zeros(len(seeds), int), dict[int, int]()
-    for row in np.flatnonzero(~slivers):
+    for row in np.flatnonzero(~slivers).tolist():
         owner = owners.setdefault(cells[homes[row]], row)
         doubles[row] = 0 if owner == row or not walled[row] else owner + 1
     intruding = slivers & np.isin(cells[homes], list(owners))

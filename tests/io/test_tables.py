@@ -1,0 +1,94 @@
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io import tables
+from evoseg_fiji.io.tables import read_table, write_table
+
+KNOWN = ("image", "pixel_size_um", "group")
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    return read_table(tmp_path / "a.csv", KNOWN)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_spreadsheets_habits_change_nothing(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    names = ["007", "a, b; c.tif", 'é "1".png', "NA", "#1.tif"]
+    sizes = rng.uniform(0.1, 9, 5).round(2)
+    mark, margin = rng.choice([".", ","]), [""] * rng.integers(2)
+    case = rng.choice([str.lower, str.upper, str.title])
+    rows = [[case("image "), case("pixel size (um)"), "notes"]]
+    for name, size in zip(names, sizes, strict=True):
+        rows += [[name, str(size).replace(".", mark)]] + [["", "", ""], []][: rng.integers(3)]
+    rows = [["Image", "of 3 May; good, mostly"], []][: rng.integers(3)] + rows
+    text = io.StringIO()
+    csv.writer(
+        text,
+        delimiter=rng.choice([",", ";", "\t"]),
+        lineterminator=rng.choice(["\n", "\r\n", "\r"]),
+        quoting=int(rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])),
+    ).writerows(margin + row + margin for row in rows)
+    table = read(tmp_path, text.getvalue(), rng.choice(["utf-8", "utf-8-sig"]))
+    assert table.text("image") == names
+    assert table.numbers("pixel_size_um").tolist() == sizes.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("image,pixel size µm\na,1.234", 1.234),
+        ("image;pixel size µm\na;1,234", 1.234),
+        ("image;pixel size µm\na;1.234\nb;0.5", 1.234),
+        ("image;pixel size µm\na;1,5E-01", 0.15),
+    ],
+)
+def test_the_decimal_mark_follows_the_tables_own_evidence(tmp_path, text, value):
+    assert read(tmp_path, text).numbers("pixel_size_um")[0] == value
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image;pixel_size_um\na;0,5\nb;1.234", "line 3.*decimals or thousands"),
+        ('image,pixel_size_um\na,"1,234"', "decimals or thousands"),
+        ("image,pixel_size_um\n\na,0,5", "line 3.*more cells"),
+        ("image,pixel_size_um,\na,0,5,", "more cells"),
+        ("image,pixel_size_um\na,5 nm", "line 2.*'5 nm'"),
+        ('image,pixel_size_um\n"a,1\nb,2\n', "quote"),
+        ("image,Image\na,b", "two columns named image"),
+        ("a.tif,0.5", "no header"),
+        ("", "no header"),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text).numbers("pixel_size_um")
+
+
+def test_another_encoding_matters_only_in_the_cells_that_are_used(tmp_path):
+    table = read(tmp_path, "image;pixel size (µm)\né.tif;2", "cp1252")
+    assert table.numbers("pixel_size_um") == [2]
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        table.text("image")
+
+
+def test_a_huge_table_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
+    with pytest.raises(InputError, match="too large"):
+        read(tmp_path, "image\na.tif\nb.tif")
+
+
+def test_names_are_not_written_as_formulas(tmp_path):
+    names = ["=1+1", "@a", "-b", "+c", "d\re", "007"]
+    write_table(tmp_path / "a.csv", pd.DataFrame({"name": names, "x": -1.5}))
+    with (tmp_path / "a.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["name"] for row in rows] == ["'=1+1", "'@a", "'-b", "'+c", "d\re", "007"]
+    assert {row["x"] for row in rows} == {"-1.5"}
