@@ -1,0 +1,68 @@
+"""The default way from an image to cells: the border network's maps, then a watershed."""
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from evoseg_fiji.cornea.flood import flood
+from evoseg_fiji.cornea.focus import CLEAR, clarity, sharp_and_bare
+from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts, whole_regions
+from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nearest
+from evoseg_fiji.cornea.survey import Survey
+from evoseg_fiji.model import Array
+
+_CELL_WIDTH = 19.0  # in pixels: what the image is scaled to for the network
+_MOST_PIXELS = 24e6  # enlarging stops here, to bound memory
+_PEAK = 0.25  # the least chance of a cell's centre that starts a region
+_VOID = 0.03  # below this clarity no region grows
+_MOST_BARE = 0.3  # a cell with a larger share of bare pixels is not whole
+_SMALLEST_PATCH = 10  # fewer cells together may be a chance pattern
+
+
+def find_cells(image: Array, found: Survey) -> Mosaic:
+    """Divide an image from 0 to 1 into cells, and decide which of them can be trusted."""
+    zoom = min(_CELL_WIDTH / found.cell_width, max(1, (_MOST_PIXELS / image.size) ** 0.5))
+    scaled = resize(image, fitted_shape(image.shape, zoom))
+    border, centre, bareness = predict("borders", 1 - scaled if found.bright_borders else scaled)
+
+    clear = clarity(border)
+    sharp, bare = sharp_and_bare(clear, resize(bareness, clear.shape))
+    void = (clear < _VOID) | ndimage.binary_erosion(bare, iterations=2, border_value=1)
+    markers, count = _markers(centre, resize_nearest(void, image.shape))
+    regions = flood(resize((border - centre + 1) / 2, image.shape), markers)
+    np.maximum(regions, 0, out=regions)
+
+    coarse = resize_nearest(regions, clear.shape).ravel()
+    samples = np.maximum(areas_of(coarse, count), 1)
+    counted = whole_regions(regions, count)
+    counted &= np.bincount(coarse, clear.ravel(), count) / samples > CLEAR
+    counted &= np.bincount(coarse, bare.ravel(), count) / samples < _MOST_BARE
+    counted &= _patch_sizes(regions, counted) >= _SMALLEST_PATCH
+
+    sharp, bare = (resize_nearest(mask, image.shape) for mask in (sharp, bare))
+    return Mosaic(regions, counted, sharp | counted[regions], bare)
+
+
+def _markers(centre: Array, void: Array) -> tuple[Array, int]:
+    """An image like `void` with a number at each peak and -1 in the void; and the numbers used."""
+    smooth = ndimage.uniform_filter(centre, 3)
+    y, x = np.nonzero(smooth > _PEAK)
+    padded = np.pad(smooth, 3)
+    for dy, dx in sorted(np.ndindex(7, 7), key=lambda at: np.hypot(at[0] - 3, at[1] - 3))[1:37]:
+        higher = np.greater if (dy, dx) < (3, 3) else np.greater_equal  # one peak to a plateau
+        peak = higher(smooth[y, x], padded[y + dy, x + dx])
+        y, x = y[peak], x[peak]
+    y = ((y + 0.5) * void.shape[0] / centre.shape[0]).astype(int)
+    x = ((x + 0.5) * void.shape[1] / centre.shape[1]).astype(int)
+    markers = np.negative(void, dtype=np.int32)
+    markers[y, x] = np.where(void[y, x], -1, np.arange(1, len(y) + 1))
+    return markers, len(y) + 1
+
+
+def _patch_sizes(regions: Array, counted: Array) -> Array:
+    """For each region, how many counted cells hang together with it."""
+    first, second = contacts(regions)
+    both = counted[first] & counted[second]
+    links = (np.ones(both.sum()), (first[both], second[both]))
+    graph = sparse.coo_array(links, shape=(len(counted), len(counted)))
+    _, patches = sparse.csgraph.connected_components(graph, directed=False)
+    return np.asarray(np.bincount(patches)[patches])

@@ -1,0 +1,130 @@
+"""Density, variation, hexagonality and the verdict, for one field or several of one cornea."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from evoseg_fiji.model import Array
+
+FEWEST_FOR_VERDICT = 50
+_METHOD_ERROR = 0.015
+"""The standard deviation of a density that remains however many cells are counted."""
+_HIGHEST_PLAUSIBLE = 8000.0  # cells/mm², well above a newborn's
+
+_NAMES = [
+    "density",
+    "density_interval",
+    "density_with_bare",
+    "density_with_bare_interval",
+    "bare_percent",
+    "mean_area_um2",
+    "mean_area_px",
+    "counted_area_mm2",
+    "counted_area_px",
+    "cv_percent",
+    "hexagonality_percent",
+    "hexagonality_interval",
+]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """All that the indices need of one readable field."""
+
+    corner_counts: dict[int, int]
+    mean_area_px: float
+    cv_percent: float
+    bare_percent: float
+    pixel_size: float | None
+
+    @classmethod
+    def of_record(cls, record: dict[str, Any]) -> "Tally":
+        """From a field's result.json."""
+        counts = {int(corners): cells for corners, cells in record["corner_counts"].items()}
+        names = ("mean_area_px", "cv_percent", "bare_percent", "pixel_size")
+        return cls(counts, *(record[name] for name in names))
+
+
+def indices(fields: Sequence[Tally], min_density: float) -> dict[str, Any]:
+    """The figures of result.json. Those that cannot be known are None; intervals are 95%."""
+    corners = sum((Counter(field.corner_counts) for field in fields), Counter[int]())
+    figures: dict[str, Any] = {"readable": bool(fields), "cells": corners.total()}
+    figures |= dict.fromkeys(_NAMES)
+    figures["corner_counts"] = {str(count): corners[count] for count in sorted(corners)}
+    if fields:
+        figures |= _measure(fields)
+    verdict, reason = _verdict(figures, min_density)
+    return figures | {"min_density": min_density, "verdict": verdict, "reason": reason}
+
+
+def _measure(fields: Sequence[Tally]) -> dict[str, Any]:
+    cells = np.array([sum(field.corner_counts.values()) for field in fields])
+    hexagons = np.array([field.corner_counts.get(6, 0) for field in fields])
+    scaled = all(field.pixel_size for field in fields)
+    pixels = np.array([field.mean_area_px for field in fields])
+    means = pixels * [(field.pixel_size or 1) ** 2 if scaled else 1 for field in fields]
+    spreads = means * [field.cv_percent / 100 for field in fields]
+    areas = cells * means
+    grounds = areas / [1 - field.bare_percent / 100 for field in fields]
+
+    total, mean = int(cells.sum()), float(areas.sum() / cells.sum())
+    squares = ((cells - 1) * spreads**2 + cells * (means - mean) ** 2).sum()
+    cv = float((squares / (total - 1)) ** 0.5 / mean)
+    figures: dict[str, Any] = {
+        "bare_percent": float(100 * (1 - areas.sum() / grounds.sum())),
+        "cv_percent": 100 * cv,
+        "hexagonality_percent": float(100 * hexagons.sum() / total),
+        "hexagonality_interval": _share_interval(hexagons, cells),
+    }
+    if not scaled or len({field.pixel_size for field in fields}) == 1:
+        figures["mean_area_px"] = float(cells @ pixels / total)
+        figures["counted_area_px"] = round(cells @ pixels)
+    if scaled:
+        figures |= {"mean_area_um2": mean, "counted_area_mm2": float(areas.sum() / 1e6)}
+        within = stdtrit(total - 1, 0.975) * cv / total**0.5
+        for name, covered in (("density", areas), ("density_with_bare", grounds)):
+            density = float(1e6 * total / covered.sum())
+            sampling = max(within, _between_fields(covered, cells) * density / 1e6)
+            factor = float(np.exp(np.hypot(sampling, 1.96 * _METHOD_ERROR)))
+            figures |= {name: density, f"{name}_interval": [density / factor, density * factor]}
+    return figures
+
+
+def _between_fields(amounts: Array, cells: Array) -> float:
+    """Half the interval of the amount per cell, with fields as the sampled units."""
+    count = len(cells)
+    if count < 2:
+        return 0.0
+    residuals = amounts - cells * amounts.sum() / cells.sum()
+    error = (count / (count - 1) * (residuals**2).sum()) ** 0.5 / cells.sum()
+    return float(stdtrit(count - 1, 0.975) * error)
+
+
+def _share_interval(hits: Array, cells: Array) -> list[float]:
+    """Wilson's interval in percent, or that between the fields where it reaches further."""
+    total, z = cells.sum(), 1.96
+    share = hits.sum() / total
+    centre = (hits.sum() + z**2 / 2) / (total + z**2)
+    half = z * (total * share * (1 - share) + z**2 / 4) ** 0.5 / (total + z**2)
+    between = _between_fields(hits, cells)
+    low, high = min(centre - half, share - between), max(centre + half, share + between)
+    return [float(100 * max(low, 0)), float(100 * min(high, 1))]
+
+
+def _verdict(figures: dict[str, Any], minimum: float) -> tuple[str, str]:
+    if not figures["readable"]:
+        return "undecided", "unreadable: no patch of clear cells was found"
+    if figures["density"] is None:
+        return "undecided", "the pixel size is not known, so there is no density"
+    if figures["density"] > _HIGHEST_PLAUSIBLE:
+        return "undecided", "no cornea is this dense, so check the pixel size"
+    if figures["cells"] < FEWEST_FOR_VERDICT:
+        return "undecided", f"fewer than {FEWEST_FOR_VERDICT} cells were counted"
+    low, high = figures["density_with_bare_interval"]
+    verdict = "above" if low >= minimum else "below" if high < minimum else "undecided"
+    relation = "spans" if verdict == "undecided" else f"lies {verdict}"
+    return verdict, f"the interval of the lower density {relation} {minimum:,g} cells/mm²"

@@ -1,0 +1,45 @@
+"""The published way from an image to cells (Obritzberger et al., section 3)."""
+
+import numpy as np
+from scipy import ndimage
+
+from evoseg_fiji.cornea.flood import flood
+from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, whole_regions
+from evoseg_fiji.cornea.settings import CorneaPaperSettings
+from evoseg_fiji.model import Array
+
+_SPECK = 12  # pixels
+_LARGEST = 4.0  # times the median; a larger region is several cells with a broken border
+
+
+def sharp_area(image: Array, settings: CorneaPaperSettings) -> Array:
+    """Section 3.1: where enough pixels have enough contrast around them."""
+    inner, outer = 2 * settings.sharp_radius + 1, 2 * settings.area_radius + 1
+    contrast = ndimage.maximum_filter(image, inner) - ndimage.minimum_filter(image, inner)
+    sharp = (contrast > settings.sharp_contrast).astype(np.float32)
+    return np.asarray(ndimage.uniform_filter(sharp, outer) >= settings.area_share)
+
+
+def find_cells(image: Array, settings: CorneaPaperSettings) -> Mosaic:
+    """Sharp area, dilation, threshold and flood fill, for an image from 0 to 1."""
+    sharp = sharp_area(image, settings)
+    dark = settings.borders == "dark"
+    borders = 1 - image if dark else image
+    radius = settings.dilation_radius
+    disc = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius
+    dilated = ndimage.grey_dilation(borders, footprint=disc)  # 3.2
+    if settings.threshold is None:
+        level = ndimage.uniform_filter(dilated, 2 * settings.area_radius + 1)
+    else:
+        level = 1 - settings.threshold if dark else settings.threshold
+    filled, count = ndimage.label(dilated < level)  # 3.3 and 3.4
+    filled[(areas_of(filled) < _SPECK)[filled]] = 0
+
+    # Areas include half of the border, or the density would come out far too high.
+    regions = flood(borders, filled)
+    counted = whole_regions(regions, count + 1, sharp)
+    areas = areas_of(regions, count + 1)
+    counted &= areas > 0
+    if counted.any():
+        counted &= areas <= _LARGEST * np.median(areas[counted])
+    return Mosaic(regions, counted, sharp, np.zeros_like(sharp), interiors=filled > 0)

@@ -1,0 +1,69 @@
+"""Fits a polygon to each counted cell with the evolution strategy."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from evoseg_fiji.cornea.fitness import corner_weights, junction_fitness, overlap_fitness
+from evoseg_fiji.cornea.mosaic import Mosaic, areas_of
+from evoseg_fiji.cornea.outlines import trace
+from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.evolution.polygons import Strategy, evolve
+from evoseg_fiji.execution.resources import usable_cpus
+from evoseg_fiji.model import Array
+from evoseg_fiji.progress import OnProgress, Progress
+
+_BATCH = 96
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One entry for each counted cell, in the order of their region numbers."""
+
+    polygons: list[Array]
+    """Clockwise (y, x) corners, with pixel centres at whole numbers."""
+    history: Array
+    """(cell, generation): the best fitness so far, from generation 0."""
+
+
+def fit_polygons(
+    mosaic: Mosaic, image: Array, settings: CorneaSettings, progress: OnProgress
+) -> Fit:
+    """The result depends on `settings.random_seed`, and not on the number of threads."""
+    numbers = np.flatnonzero(mosaic.counted)
+    shapes = mosaic.regions if mosaic.interiors is None else mosaic.regions * mosaic.interiors
+    outlines, areas = trace(shapes, numbers), areas_of(shapes)
+    seeds = np.random.SeedSequence(settings.random_seed).generate_state(len(numbers))
+    strategy = _strategy(settings)
+
+    def fit(first: int) -> tuple[list[Array], Array]:
+        cells = slice(first, first + _BATCH)
+        if settings.preset == "paper":
+            problems = overlap_fitness(
+                outlines, cells, numbers[cells], shapes, image, settings.paper
+            )
+        else:
+            problems = junction_fitness(outlines, cells, areas[numbers[cells]])
+        best, history = evolve(problems, strategy, seeds[cells])
+        corners = np.take_along_axis(problems.points, best[..., None], 1) - 0.5
+        return [c[:n] for c, n in zip(corners, (best >= 0).sum(1), strict=True)], history
+
+    polygons, histories = [], [np.zeros((0, settings.generations + 1))]
+    threads = ThreadPoolExecutor(usable_cpus())
+    try:
+        for fitted, history in threads.map(fit, range(0, len(numbers), _BATCH)):
+            polygons += fitted
+            histories.append(history)
+            progress(Progress("Fitting polygons", len(polygons), len(numbers)))
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return Fit(polygons, np.concatenate(histories))
+
+
+def _strategy(settings: CorneaSettings) -> Strategy:
+    sizes, paper = (settings.parents, settings.offspring, settings.generations), settings.paper
+    if settings.preset == "paper":
+        weights = corner_weights(paper.weighting)
+        return Strategy(*sizes, weights, 4, paper.move_probability, paper.count_probability, False)
+    return Strategy(*sizes, (1.0,) * 11, 3, 0.2, 0.6, add_anywhere=True)

@@ -1,0 +1,75 @@
+"""A first look at an image: how wide its cells are, and whether their borders are dark."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evoseg_fiji.cornea.network import SIZE_BINS, predict, resize
+from evoseg_fiji.model import Array
+
+_PER_OCTAVE = 4
+_SMALLEST_SIDE = 56
+_MARGIN = 48
+_TRUSTED = np.interp(SIZE_BINS, [8, 12, 28, 42], [0, 1, 1, 0])
+"""How far each answer counts. Smaller cells show better one level down, larger ones one up."""
+_TRUSTED_AT_FULL_SIZE = np.interp(SIZE_BINS, [5, 7, 28, 42], [0, 1, 1, 0])
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The scout network's vote."""
+
+    cell_width: float
+    """The square root of a typical cell's area, in pixels."""
+    bright_borders: bool
+
+
+def intensity(data: Array) -> Array:
+    """Grey values as float32, from red, green and blue by the paper's equation 1."""
+    if data.ndim == 2:
+        return data.astype(np.float32)
+    grey = np.zeros(data.shape[:2], np.float32)
+    for channel, weight in enumerate((0.3, 0.59, 0.11)):
+        grey += np.float32(weight) * data[..., channel]
+    return grey
+
+
+def stretch(grey: Array) -> Array:
+    """Grey values from 0 to 1, ignoring a few hot or dead pixels."""
+    step = 1 + int(grey.size**0.5) // 400
+    low, high = np.percentile(grey[::step, ::step], [0.1, 99.9]).astype(np.float32)
+    return np.asarray(np.clip((grey - low) / (high - low or 1), 0, 1), np.float32)
+
+
+def survey(image: Array, region: Array | None = None) -> Survey:
+    """Let every block vote, at every halving of an image from 0 to 1, or of its `region`."""
+    if region is not None:
+        y, x = (np.flatnonzero(region.any(axis)) for axis in (1, 0))
+        image = image[
+            max(y[0] - _MARGIN, 0) : y[-1] + _MARGIN, max(x[0] - _MARGIN, 0) : x[-1] + _MARGIN
+        ]
+    if min(image.shape) < 16:
+        return Survey(float(SIZE_BINS[0]), False)
+    # An image and its negative are shown to the network alike, so both get the same answer.
+    turned = bool(image.mean() < 0.5)
+    image = 1 - image if turned else image
+    levels = max(1, 1 + int(np.log2(min(image.shape) / _SMALLEST_SIDE)))
+    votes = np.zeros((2, len(SIZE_BINS) + _PER_OCTAVE * levels))
+    trust = np.zeros(votes.shape[1])
+    for level in range(levels):
+        if level:
+            image = resize(image, (image.shape[0] // 2, image.shape[1] // 2))
+        maps = predict(
+            "scout", image[: image.shape[0] // 16 * 16, : image.shape[1] // 16 * 16]
+        ).reshape(2, len(SIZE_BINS), -1)
+        trusted = _TRUSTED if level else _TRUSTED_AT_FULL_SIZE
+        bins = slice(_PER_OCTAVE * level, _PER_OCTAVE * level + len(SIZE_BINS))
+        # Squares silence the blocks that cannot tell, whose chances are spread thinly.
+        votes[:, bins] += trusted * (maps**2).sum(2) / (maps.shape[2] + 16)
+        trust[bins] += trusted
+    votes /= np.maximum(trust, 1)
+    broad = np.stack([np.convolve(row, [1, 2, 1], "same") for row in votes])
+    bright, peak = np.unravel_index(broad.argmax(), broad.shape)
+    near = np.arange(max(peak - 2, 0), min(peak + 3, len(trust)))
+    position = np.average(near, weights=votes[bright, near] + 1e-12)
+    return Survey(float(SIZE_BINS[0] * 2 ** (position / _PER_OCTAVE)), bool(bright) != turned)

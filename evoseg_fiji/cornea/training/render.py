@@ -1,0 +1,209 @@
+"""Training images: mosaics with dark borders, as many kinds of microscope might show them.
+
+Every effect is drawn at random for each image. Intensities are in units of a border's contrast
+until the camera turns them into light.
+"""
+
+import torch
+from torch import Tensor
+
+from evoseg_fiji.cornea.training.camera import expose, focus
+from evoseg_fiji.cornea.training.dice import Dice
+from evoseg_fiji.cornea.training.geometry import Geometry
+from evoseg_fiji.cornea.training.mosaics import CELLS
+
+
+def _bell(distance: Tensor, width: Tensor | float) -> Tensor:
+    return torch.exp(-0.5 * (distance / width) ** 2)
+
+
+class Scene:
+    """One batch. `coherent` images have the thin, broken borders and speckle of interferometry."""
+
+    def __init__(self, dice: Dice, cells: Geometry, size: Tensor) -> None:
+        self.dice, self.cells, self.size = dice, cells, size
+        self.coherent = dice.chance(0.4)
+        self.plain = dice.chance(0.08) * (1 - self.coherent)
+
+    def render(self, empty_share: float) -> tuple[Tensor, Tensor, Tensor]:
+        """The images; their border, centre and bare maps; and where cells were drawn at all."""
+        dice, cells, size = self.dice, self.cells, self.size
+        cover, lost, lost_border = self._bare_patches()
+        tissue = (self._borders() * (1 - lost_border) + self._bodies() * (1 - lost)) * (1 - cover)
+        bare = torch.maximum(cover, lost)
+        # In phase contrast, borders turn bright on the other side of the focus.
+        turned = dice.chance(0.05) * (1 - self.coherent) * torch.sigmoid(4 * dice.smooth(3) - 2)
+        tissue = tissue * (1 - 2 * turned)
+
+        fading = dice.chance(0.3) * torch.sigmoid(dice.smooth(3) * dice.uniform(2, 6) - 1.5)
+        shown = (1 - fading) * (1 - dice.chance(empty_share))
+        image = tissue * shown * torch.exp(dice.smooth(4) * dice.uniform(0, 0.35))
+        image = image + (1 - self.plain) * self._clutter(1 - shown)
+        image = image + self._bare_look(bare)
+        image, seen = expose(
+            dice, focus(dice, image, size, self.coherent), size, self.coherent, self.plain
+        )
+
+        border = _bell(cells.depth * size, 0.9) * (1 - lost_border)
+        centre = _bell(torch.hypot(*cells.offset), 0.16) * (1 - lost)
+        return image, torch.stack([border, centre, bare * seen], 1), shown * seen * (1 - bare)
+
+    def _per_cell(self) -> Tensor:
+        """A uniform number for each cell."""
+        values = torch.rand(self.dice.batch, CELLS, device=self.dice.device)
+        return values.gather(1, self.cells.cell.flatten(1)).view_as(self.cells.cell)
+
+    def _per_border(self) -> Tensor:
+        """A uniform number for each border, the same from both sides."""
+        values = torch.rand(self.dice.batch, CELLS, device=self.dice.device)
+        one, other = (
+            values.gather(1, k.flatten(1)) for k in (self.cells.cell, self.cells.neighbour)
+        )
+        return ((one + other) % 1).view_as(self.cells.cell)
+
+    def _borders(self) -> Tensor:
+        dice, cells, size, coherent = self.dice, self.cells, self.size, self.coherent
+        width = torch.lerp(dice.log(0.02, 0.11), dice.log(0.022, 0.055), coherent)
+        width = (width * torch.exp((self._per_border() - 0.5) * dice.uniform(0, 0.7))).maximum(
+            0.45 / size
+        )
+        uneven = torch.lerp(dice.uniform(0, 0.9), dice.uniform(0.5, 1.3), coherent) * (
+            1 - self.plain
+        )
+        strength = 1 + uneven * (
+            (self._per_border() - 0.5) * dice.uniform(0.5, 1.8)
+            + dice.noise(size * dice.log(0.06, 0.3)) * dice.uniform(0.1, 0.5)
+            + torch.cos(2 * cells.direction + dice.uniform(0, 7)) * dice.maybe(0.6, 0, 0.6)
+        )
+        strength = strength.clamp(min=0)
+        line = _bell(cells.depth, width) * strength
+
+        # A cell's own outline: arcs just inside the border that cut its corners.
+        around = torch.atan2(*cells.offset)
+        facing = dice.uniform(0, 7) + dice.smooth(3) + self._per_cell() * dice.uniform(0, 9)
+        arc = self._per_cell() * 1.3 + torch.cos(around - facing) * dice.uniform(0.2, 0.9) - 0.2
+        inset = (self._per_cell() ** 2 * dice.uniform(0, 0.14)) - 0.015
+        inset = inset + dice.noise(size * 0.25) * dice.uniform(0, 0.03)
+        arcs = _bell(cells.round_depth - inset, width) * arc.clamp(min=0)
+        arcs = arcs * dice.maybe(0.15 + 0.7 * coherent, 0.4, 1.4) * (1 - self.plain)
+        arcs = arcs * (1 + (self._per_cell() ** 6) * dice.uniform(0, 1.2))
+        dark = torch.maximum(line * dice.uniform(0.6, 1), arcs)
+        fringes = dice.chance(0.45) * coherent
+        dark = torch.maximum(
+            dark * (1 - fringes * dice.uniform(0.2, 0.7)), fringes * self._fringes()
+        )
+
+        gaps = torch.sigmoid(
+            -(cells.round_depth - dice.uniform(-0.03, 0.06)) / dice.log(0.015, 0.07)
+        )
+        gaps = gaps * (0.5 + 0.5 * strength) * dice.maybe(0.5 - 0.15 * coherent, 0, 1.3)
+        halo = _bell(cells.round_depth - width * dice.uniform(1.8, 3), width * 1.2)
+        halo = halo * (
+            dice.maybe(0.45, 0, 0.5) * (0.4 + self._per_cell())
+            + dice.maybe(0.35, 0, 0.7) * torch.cos(cells.direction + dice.uniform(0, 7))
+        )
+        split = _bell(cells.depth, width * 0.5) * (self._per_border() * dice.maybe(0.1, 0.3, 1.2))
+        return (halo + split * line - gaps * (1 - 0.5 * coherent)) * (1 - self.plain) - dark
+
+    def _fringes(self) -> Tensor:
+        """The light lost where neighbouring heights put it out of phase."""
+        dice, cells, size = self.dice, self.cells, self.size
+        body = torch.sigmoid((cells.round_depth - dice.uniform(-0.04, 0.04)) / dice.log(0.01, 0.05))
+        height = self._per_cell() * dice.uniform(1.2, 3.2) + dice.uniform(0, 1)
+        height = height + cells.offset[0] * (self._per_cell() - 0.5) * dice.uniform(0, 5)
+        phase = body * height + dice.noise(size * dice.log(0.08, 0.3)) * dice.uniform(0.1, 0.5)
+        spread = size * dice.uniform(0.03, 0.06)
+        light = torch.hypot(dice.blur(phase.cos(), spread), dice.blur(phase.sin(), spread))
+        return (-torch.log(light + 0.1) + 0.1).clamp(min=0) * dice.uniform(1, 2)
+
+    def _bodies(self) -> Tensor:
+        dice, cells = self.dice, self.cells
+        dy, dx = cells.offset
+        level = (self._per_cell() + self._per_cell() - 1) * dice.maybe(0.85, 0, 0.9)
+        tilt = (dy * (self._per_cell() - 0.5) + dx * (self._per_cell() - 0.5)) * dice.maybe(
+            0.6, 0, 1.6
+        )
+        relief = dy * dice.maybe(0.25, -1.2, 1.2)
+        dome = torch.tanh(cells.round_depth * dice.uniform(2, 6)) * dice.maybe(0.5, -0.3, 1.3)
+        dome = dome * (0.5 + self._per_cell()) * (1 - 0.5 * self.coherent)
+        body = level + tilt + relief + dome
+        for low, high, contrast in [(0.09, 0.22, 1.0), (0.025, 0.08, 1.6)]:  # nuclei, then specks
+            away = dice.uniform(0.1, 0.5)
+            distance = torch.hypot(
+                (dy + (self._per_cell() - 0.5) * away) * (0.75 + 0.5 * self._per_cell()),
+                dx + (self._per_cell() - 0.5) * away,
+            )
+            radius = dice.uniform(low, high) * (0.75 + 0.5 * self._per_cell())
+            spot = torch.sigmoid((radius - distance) / (radius * dice.uniform(0.15, 0.4)))
+            spot = spot - _bell(distance - radius * 1.2, radius * 0.3) * dice.maybe(0.3, 0, 0.9)
+            having = self._per_cell() < dice.log(0.05, 1.6)
+            body = body + spot * having * dice.maybe(0.45, -contrast, contrast)
+        return body * (1 - 0.8 * self.plain)
+
+    def _clutter(self, no_cells: Tensor) -> Tensor:
+        """Mottle, speckle, fibres and debris, none of which follows the cells."""
+        dice, size, coherent = self.dice, self.size, self.coherent
+        clutter = dice.noise(size * dice.log(0.2, 0.9), dice.log(1, 2)) * dice.log(0.03, 0.5)
+        grain = dice.noise(size * dice.log(0.04, 0.16), dice.log(1, 2.2)) * dice.log(0.015, 0.25)
+        clutter = clutter + grain * torch.exp(dice.smooth(5) * 0.3)
+
+        real, imaginary = dice.noise(size * dice.log(0.035, 0.085), dice.log(1, 2.4), 2)
+        rough = dice.log(0.07, 0.48) * torch.exp(
+            dice.smooth(4) * 0.4 + dice.smooth(12) * 0.25 + (self._per_cell() - 0.5) * 0.5
+        )
+        speckle = 0.5 * torch.log((1 + rough * real) ** 2 + (rough * imaginary) ** 2 + 0.04)
+        clutter = clutter + speckle * coherent * dice.uniform(0.4, 0.9)
+
+        level, mask = dice.noise(size * dice.log(0.1, 0.5), dice.log(1, 3), 2)
+        fibres = _bell(level, dice.uniform(0.12, 0.35)) * (mask - dice.uniform(0.2, 1.5)).clamp(
+            0, 1
+        )
+        clutter = clutter - fibres * dice.maybe(0.2 + 0.4 * coherent, -0.5, 1.1)
+        clutter = clutter + fibres * no_cells * dice.maybe(0.6, -2, 2)
+        pitch = size * dice.log(0.7, 8)  # a counting grid
+        across, down = ((v + dice.uniform(0, 99)) % pitch - pitch / 2 for v in (dice.x, dice.y))
+        rulings = _bell(torch.minimum(across.abs(), down.abs()), dice.log(0.5, 1.5))
+        wanted = 0.03 + 0.12 * (no_cells.amin((1, 2), keepdim=True) == 1)
+        clutter = clutter + rulings * dice.maybe(wanted, -2, 1.2)
+        debris = (dice.noise(size * dice.log(0.06, 0.35)) - dice.uniform(1.8, 3)).clamp(min=0)
+        clutter = clutter + debris * dice.maybe(0.5, -3, 2.5)
+        folds = dice.noise(size * dice.log(0.3, 1.2), dice.uniform(3, 8))
+        return clutter + folds * dice.maybe(0.3, 0, 0.8)
+
+    def _bare_patches(self) -> tuple[Tensor, Tensor, Tensor]:
+        """What covers cells, which cells are lost, and which borders went with them."""
+        dice, cells = self.dice, self.cells
+        reach = dice.side / self.size / 2
+        typical, share = dice.log(0.45, 3.0), dice.maybe(0.45, 0.1, 1)
+        ys = torch.stack([cells.y, cells.y - cells.offset[0], cells.y - cells.neighbour_offset[0]])
+        xs = torch.stack([cells.x, cells.x - cells.offset[1], cells.x - cells.neighbour_offset[1]])
+        outside = torch.full_like(ys, 9)
+        for _ in range(6):
+            radius = typical * dice.log(0.7, 1.4)
+            radius = radius - 99 * (1 - dice.chance(share / typical.clamp(min=1)))
+            y, x = reach * dice.uniform(-1.1, 1.1), reach * dice.uniform(-1.1, 1.1)
+            outside = torch.minimum(outside, torch.hypot(ys - y, xs - x) - radius)
+        straight = dice.ramp() / self.size + reach * dice.uniform(0.1, 0.9) + 99 * dice.chance(0.98)
+        whole = dice.chance(0.3) * (1 - self.coherent) * (typical > 0.9)
+        ragged = dice.noise(self.size * dice.log(0.08, 0.5)) * dice.maybe(0.7, 0, 0.14)
+        softness = dice.log(0.015, 0.13)
+        cover = torch.sigmoid(-(outside[0].minimum(straight) + ragged) / softness) * (1 - whole)
+        lost = (outside[1] < 0) * whole
+        lost_border = lost * torch.maximum((outside[2] < 0).float(), (cells.depth > 0.15).float())
+        return cover, lost, lost_border
+
+    def _bare_look(self, bare: Tensor) -> Tensor:
+        dice, coherent = self.dice, self.coherent
+        dark = dice.chance(0.5 + 0.5 * coherent)
+        level = torch.lerp(dice.maybe(0.8, -0.8, 0.9), -dice.log(0.9, 4), dark)
+        grain = dice.noise(self.size * dice.log(0.03, 0.09)) * dice.maybe(
+            0.25 + 0.7 * coherent, 0.05, 0.9
+        )
+        near = dice.blur(bare, self.size * dice.uniform(0.3, 0.7))
+        glint = ((near - 0.7) * 5).clamp(0, 1) * dice.maybe(0.12, 0, 3)
+        rim = 4 * bare * (1 - bare) * dice.maybe(0.2, 0, 1.2)
+        return (
+            bare * (level + grain + glint * dark)
+            - rim
+            + (1 - bare) * near * dice.maybe(0.5, -1, 3) * dark
+        )
