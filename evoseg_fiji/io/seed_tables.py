@@ -1,5 +1,7 @@
 """What the columns of a seed table mean."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evoseg_fiji.errors import InputError
@@ -17,6 +19,7 @@ COLUMNS = (*_QUANTITIES, "slice", *(f"{q}_{unit}" for q in _QUANTITIES for unit 
 def seeds_from_table(table: Table, stack: FileStack, units: str | None) -> tuple[Seeds, Array]:
     """The seeds in voxels, and the table's row of each."""
     fiji = "slice" in table
+    table = replace(table, ungrouped=fiji or table.ungrouped)
     width = _fiji_pixel_width(table, stack, units) if fiji or units == "calibrated" else 1.0
     depth = width * stack.z_scale if units == "calibrated" else 1.0
     y, x = (_in_voxels(table, axis, stack, width) for axis in "yx")

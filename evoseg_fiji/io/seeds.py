@@ -39,10 +39,10 @@ def read_seeds(source: Any, stack: Stack, *, units: str | None = None) -> Seeds:
         source = rois.read_rois(path) if is_roi else read_table(path, COLUMNS)
     elif isinstance(source, pd.DataFrame):
         cells = {
-            column_name(str(heading)): ["" if pd.isna(cell) else repr(cell) for cell in column]
+            column_name(str(heading)): ["" if pd.isna(cell) else str(cell) for cell in column]
             for heading, column in source.items()
         }
-        source = Table(name, cells, list(range(1, len(source) + 1)))
+        source = Table(name, cells, list(range(1, len(source) + 1)), ungrouped=True)
 
     where: Callable[[int], str]
     if isinstance(source, Table):

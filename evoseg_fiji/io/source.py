@@ -39,7 +39,7 @@ class Source:
     """Takes a whole number or a full slice for each axis. Y, X and S are always taken whole."""
     calibration: Calibration = field(default_factory=Calibration)
     palette: Array | None = None
-    """The colour of each value, shape (n, 3) or (n, 1), if values are indices and not intensities."""
+    """The colour of each value, shape (n, 3) or (n, 1), if values are not intensities."""
     files: int = 1
     """How many files hold it: an OME-TIFF may be spread over several that name each other."""
 

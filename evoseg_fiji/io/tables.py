@@ -32,6 +32,8 @@ class Table:
     lines: list[int]
     """Each row's line in the file, from 1."""
     delimiter: str = ","
+    ungrouped: bool = False
+    """Its writer is known never to separate thousands, so 1.234 and 1,234 are both decimals."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -74,6 +76,8 @@ class Table:
 
     def _decimal_marks(self) -> set[str]:
         """The marks that other cells prove to be decimal, or else the delimiter's usual one."""
+        if self.ungrouped:
+            return {".", ","}
         proven = {
             mark
             for cells in self.columns.values()
@@ -126,7 +130,7 @@ def _read_rows(
             cells = [cell.strip() for cell in cells]
             if not any(cells) or (width > 1 and cells[0].startswith("# ") and not any(cells[1:])):
                 continue
-            if any(cells[len(header) :]) or any(map(str.isdigit, cells[width:])):
+            if len(cells) > len(header) and any(cells[width:]):
                 raise InputError(
                     f"{name}, line {line}: there are more cells than column names. Put quotes "
                     f"around values that contain {delimiter!r}."

@@ -46,13 +46,14 @@ def from_rois(tmp_path, shapes, stack=STACK):
         ("x_um,y_um,z_um,radius_um\n10,5,4,1.5\n2.5,15,14,", None),
         ("X (nm),Y (nm),Z (µm),radius [px]\n10000,5000,4,3\n2500,15000,14,", None),
         (" ,Area,X,Y,Slice\n1,28.27433,20.5,10.5,3\n2,0,5,30,8", "pixels"),
+        ("Area;X;Y;Slice;\n28.274;20.500;10.500;3;1\n0;5;30;8;2", "pixels"),
         (" \tArea\tX\tY\tSlice\n1\t7.068583\t10.25\t5.25\t3\n2\t0\t2.5\t15\t8", "calibrated"),
     ],
 )
 def test_every_kind_of_table_gives_the_same_seeds(tmp_path, text, units):
     seeds = from_text(tmp_path, text, units=units)
     assert seeds.centres.tolist() == CENTRES
-    assert seeds.radii == pytest.approx([3, np.nan], nan_ok=True)
+    assert seeds.radii == pytest.approx([3, np.nan], rel=1e-4, nan_ok=True)
 
 
 def test_a_results_table_needs_no_units_on_an_uncalibrated_image(tmp_path):

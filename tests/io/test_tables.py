@@ -26,7 +26,7 @@ def test_a_spreadsheets_habits_change_nothing(tmp_path, seed):
     case = rng.choice([str.lower, str.upper, str.title])
     rows = [[case("image "), case("pixel size (um)"), "notes"]]
     for name, size in zip(names, sizes, strict=True):
-        rows += [[name, str(size).replace(".", mark)]] + [["", "", ""], []][: rng.integers(3)]
+        rows += [[name, str(size).replace(".", mark)], ["", "", ""], []][: rng.integers(1, 4)]
     rows = [["Image", "of 3 May; good, mostly"], []][: rng.integers(3)] + rows
     text = io.StringIO()
     csv.writer(

@@ -105,7 +105,7 @@ def test_an_nd2_axis_that_is_not_calibrated_is_not_believed(tmp_path, monkeypatc
     volume = SimpleNamespace(axesCalibrated=(True, True, True))
 
     class File:
-        sizes = dict(zip("CZYX", CZYX.shape, strict=True))
+        sizes = tuple("CZYX")
         shape, dtype = CZYX.shape, CZYX.dtype
         metadata = SimpleNamespace(channels=[SimpleNamespace(volume=volume)])
 
