@@ -15,6 +15,7 @@ ENCLOSED, EXPOSED = 7, 2
 """Of the 13 lines through a voxel, at least and at most so many end in tissue both ways."""
 SMALLEST_PIECE = 0.05
 """A cavity with less than this share of the largest one's volume is not lumen."""
+CLEARLY_FEWER = 0.9
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,9 @@ class Sides:
 def find_sides(labels: Stack, diameter: float, mask: Array | None = None) -> Sides:
     """Divide the background, starting from a lumen `mask` if there is one.
 
-    Without a mask, the lumen is the background that is sealed by cells and the image's edge,
-    unless more cells lie between lumen and outside once nearly enclosed background is added,
-    as in a tube with an open end.
+    The lumen is first taken to be closed by the cells and the image's edge. If that leaves
+    clearly fewer cells between lumen and outside, it is taken to be open, as at a tube's end, and
+    to stop where the cells no longer enclose it.
     """
     steps = [max(1, round(diameter / GRID / length)) for length in labels.spacing]
     steps = np.minimum(steps, labels.data.shape).tolist()
@@ -48,14 +49,19 @@ def find_sides(labels: Stack, diameter: float, mask: Array | None = None) -> Sid
         outside = _connected(empty & ~lumen, exposed)
         return _connected((empty | given) & ~outside, lumen), outside
 
+    def spanning(lumen: Array, outside: Array) -> int:
+        return len(_cells_at(lumen, cells) & _cells_at(outside, cells))
+
     if mask is None:
         sealed = empty & ~_connected(empty, exposed)
-        lumen, outside = max(
-            (complete(_large_pieces(cavities)) for cavities in (sealed, sealed | enclosed)),
-            key=lambda sides: len(_cells_at(sides[0], cells) & _cells_at(sides[1], cells)),
-        )
+        closed, opened = _large_pieces(sealed), _large_pieces(sealed | enclosed)
     else:
-        lumen, outside = complete(_connected(given | enclosed, given))
+        closed, opened = _connected(given | empty, given), _connected(given | enclosed, given)
+    lumen, outside = complete(closed)
+    if (count := spanning(lumen, outside)) < CLEARLY_FEWER * len(np.unique(cells[cells > 0])):
+        other = complete(opened)
+        if count < CLEARLY_FEWER * spanning(*other):
+            lumen, outside = other
     seam = (lumen & _grown(outside)) | (outside & _grown(lumen))
     voxels = _refined(np.int8(LUMEN) * lumen + np.int8(OUTSIDE) * outside, steps, labels.data, mask)
     return Sides(voxels, _cells_at(seam, cells))

@@ -120,6 +120,16 @@ def test_a_mask_painted_too_small_fills_the_lumen(margin):
     assert cells[cells["interior"]].equals(exact[exact["interior"]])
 
 
+def test_a_dab_above_a_sheet_marks_that_whole_side():
+    centres = np.random.default_rng(0).uniform(0, 72, (25, 2))
+    labels, above = sheet(centres, centres)
+    dab = np.zeros_like(above)
+    dab[:2, 30:36, 30:36] = True
+    cells, exact = (measure_cells(Stack(labels, 1), lumen=mask).cells for mask in (dab, above))
+    assert cells["apical_area_px2"].sum() == 72**2
+    assert cells.equals(exact)
+
+
 def test_a_mask_overrides_a_label_that_fills_the_lumen():
     labels, lumen = brick_tube()
     measures = measure_cells(Stack(np.where(lumen, 99, labels), 1), lumen=lumen)
