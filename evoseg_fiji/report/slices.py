@@ -107,7 +107,8 @@ def _resized(plane: Array, size: tuple[int, int]) -> Array:
         ((np.arange(wanted) + 0.5) * (n / wanted)).astype(int)
         for wanted, n in zip(size[::-1], plane.shape, strict=True)
     )
-    return plane[rows].take(columns, axis=1)
+    resized: Array = plane[rows][:, columns]
+    return resized
 
 
 def _edges(plane: Array) -> Array:

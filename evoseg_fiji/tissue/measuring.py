@@ -91,13 +91,14 @@ def measure(
     """
     from evoseg_fiji.tissue.measures import measure_cells
 
+    settings = {"z_scale": z_scale, "pixel_size": pixel_size, "frame": frame}
+    record: dict[str, Any] = {"complete": True, "settings": settings}
     shape = None
     if image is not None:
         info = inspect_image(image)
         z_scale = info.z_scale if z_scale is None else z_scale
         pixel_size = info.pixel_size if pixel_size is None else pixel_size
         shape = info.shape
-    record: dict[str, Any] = {"complete": True}
     if state := _state(source, frame):
         name = Path(source).resolve().name
         source = Stack(_inside(state, shape or state.shape), state.z_scale, name=name)
@@ -145,7 +146,9 @@ def _inside(state: State, shape: tuple[int, ...] | None) -> Array:
     from evoseg_fiji.tissue.labels import surfaces_to_labels
 
     if shape is None:
-        raise InputError("The state folder does not tell the stack's size. Give it with --image.")
+        raise InputError(
+            "The state folder does not tell its size. Give --stack (image= in Python)."
+        )
     # LimeSeg can be confined to a part of the stack, so a larger stack may be the right one.
     if len(shape) != 3 or any(map(operator.gt, state.shape or (), shape)):
         raise InputError(

@@ -127,6 +127,6 @@ def test_a_state_of_another_stack_is_refused(folder):
 
 def test_a_state_with_no_size_needs_its_image(tmp_path, balls):
     write_state(tmp_path / "state", balls, PARAMS, Z_SCALE)
-    with pytest.raises(InputError, match="--image"):
+    with pytest.raises(InputError, match="--stack"):
         measure(tmp_path / "state")
     assert len(measure(tmp_path / "state", image=np.zeros(SHAPE, np.uint8)).cells) == 2
