@@ -45,6 +45,11 @@ def pick_cells(regions: Regions) -> Array:
     return np.flatnonzero(cells & ~_is_lumen(regions, cells, exposure > 0.03))
 
 
+def clarity(regions: Regions, cells: Array) -> float:
+    """The median strength of the cells' walls: about 1.25 for membranes, and 1 for noise."""
+    return float(np.median(_closure(regions)[0][cells])) if len(cells) else 0.0
+
+
 def is_walled(regions: Regions) -> Array:
     """Whether each region could be one cell: bounded by membranes, and not vast."""
     return np.asarray((_closure(regions)[0] > FAINT) & (regions.volumes < 30 * CELL_VOLUME))

@@ -14,7 +14,7 @@ from evoseg_fiji.tissue.seed_regions import (
     join_basins,
     split_into_basins,
 )
-from evoseg_fiji.tissue.seed_roles import typical_volume
+from evoseg_fiji.tissue.seed_roles import CLEAR, clarity, pick_cells, typical_volume
 from evoseg_fiji.tissue.seed_scale import cell_radius
 
 FILL = 0.7
@@ -32,6 +32,9 @@ class Space:
     grid: Grid
     basins: Regions
     regions: Regions
+    cells: Array
+    """The regions that are cells."""
+    clarity: float
 
     def regions_around(self, centres: Array) -> tuple[Regions, Array]:
         """The regions if each of these points is in a cell of its own, and each point's region."""
@@ -39,10 +42,11 @@ class Space:
         regions = join_basins(self.basins, self.basins.labels[voxels])
         return regions, regions.labels[voxels]
 
-    def central_seeds(self, cells: Array) -> Seeds:
-        """A seed at the deepest point of each of these regions."""
+    def central_seeds(self) -> Seeds:
+        """A seed at the deepest point of each cell."""
         boxes = ndimage.find_objects(self.regions.labels + 1)
-        return self._seeds([_Depth.of(self.regions.labels, k, boxes[k]).deepest() for k in cells])
+        depths = (_Depth.of(self.regions.labels, k, boxes[k]) for k in self.cells)
+        return self._seeds([depth.deepest() for depth in depths])
 
     def fit_seeds(self, labels: Array, centres: Array) -> tuple[Array, Seeds]:
         """The radius that fits at each point, and the best seed nearby in the same region."""
@@ -68,18 +72,28 @@ class Space:
 
 
 def divide(stack: Stack) -> Space:
-    """Divide the stack, and again on another grid if its cells belie their estimated size."""
+    """Divide the stack, and again on another grid if the result belies the estimated cell size."""
     step = cell_radius(stack) / RADIUS
     finest = (stack.data.size * stack.z_scale / LARGEST_GRID) ** (1 / 3)
-    for _ in range(3):
-        grid = make_grid(stack, max(step, finest))
+    best = None
+    for _ in range(4):
+        step = max(step, finest)
+        grid = make_grid(stack, step)
         basins = split_into_basins(grid.data)
         regions = join_basins(basins)
+        cells = pick_cells(regions)
+        space = Space(stack, grid, basins, regions, cells, clarity(regions, cells))
+        if best is None or space.clarity >= min(best.clarity, CLEAR):
+            best = space
+        if space.clarity < CLEAR:  # the regions are made by noise, which a coarser grid averages
+            finest = 1.3 * step
+            continue
         error = ((typical_volume(regions) or CELL_VOLUME) / CELL_VOLUME) ** (1 / 3)
-        if 0.85 < error < 1.1 or (error < 1 and step <= finest):
+        if error < 1.1 and (error > 0.85 or step <= finest):
             break
-        step = grid.step * np.clip(error, 0.7, 1.4)
-    return Space(stack, grid, basins, regions)
+        step *= float(np.clip(error, 0.7, 1.4))
+    assert best is not None
+    return best
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from evoseg_fiji.errors import InputError
 from evoseg_fiji.model import Array, Seeds, Stack
 from evoseg_fiji.tissue.seed_nuclei import find_nuclei
 from evoseg_fiji.tissue.seed_regions import components
-from evoseg_fiji.tissue.seed_roles import is_walled, pick_cells
+from evoseg_fiji.tissue.seed_roles import CLEAR, is_walled
 from evoseg_fiji.tissue.seed_space import Space, divide
 
 CENTRED = 0.8
@@ -30,9 +30,8 @@ def find_seeds(stack: Stack, nuclei: Array | None = None) -> Seeds:
     if nuclei is not None and nuclei.shape != stack.data.shape:
         raise InputError("The nuclear channel must have the shape of the membrane channel.")
     space = divide(stack)
-    cells = pick_cells(space.regions)
-    seeds = space.central_seeds(cells) if nuclei is None else _from_nuclei(space, cells, nuclei)
-    if not len(seeds):
+    seeds = space.central_seeds() if nuclei is None else _from_nuclei(space, nuclei)
+    if not len(seeds) or (nuclei is None and space.clarity < CLEAR):
         raise InputError(
             f"No cells were found in {stack.name}. Check that the channel shows bright "
             f"{'membranes' if nuclei is None else 'nuclei'}, or give --seeds."
@@ -81,9 +80,9 @@ def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
     return Seeds(np.where(stays[:, None], seeds.centres, best.centres), radii), doubles
 
 
-def _from_nuclei(space: Space, cells: Array, nuclei: Array) -> Seeds:
+def _from_nuclei(space: Space, nuclei: Array) -> Seeds:
     centres, brightness = find_nuclei(replace(space.stack, data=nuclei), space.grid.step)
-    enclosed = np.isin(space.regions.labels[tuple(space.grid.from_stack(centres).T)], cells)
+    enclosed = np.isin(space.regions.labels[tuple(space.grid.from_stack(centres).T)], space.cells)
     centres = centres[enclosed | (brightness > CLEAR_NUCLEUS)]
     regions, homes = space.regions_around(centres)
     room, best = space.fit_seeds(regions.labels, centres)

@@ -1,0 +1,164 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.io.images import read_label_array, read_stack
+from evoseg_fiji.io.seeds import read_seeds
+from evoseg_fiji.model import Seeds, Stack
+from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.seed_grid import curvature, make_grid
+from evoseg_fiji.tissue.seed_kernels import descend
+from evoseg_fiji.tissue.seeding import find_seeds, size_seeds, tidy_seeds
+
+
+@pytest.fixture(scope="module")
+def tube():
+    return make_tube(24, cell_size=18, seed=3)
+
+
+def labels_at(truth, seeds):
+    return truth[tuple(np.rint(seeds.centres).astype(int).T)]
+
+
+def depths_at(tube, seeds):
+    """Each seed's distance from the outside of the cell of its row."""
+    return np.array(
+        [
+            ndimage.distance_transform_edt(tube.truth == label, tube.stack.spacing)[tuple(voxel)]
+            for label, voxel in enumerate(np.rint(seeds.centres).astype(int), 1)
+        ]
+    )
+
+
+def off_centre(tube, seed=0):
+    directions = np.random.default_rng(seed).normal(size=(len(tube.seeds), 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    shifts = 0.7 * tube.seeds.radii[:, None] * directions / tube.stack.spacing
+    return Seeds(tube.seeds.centres + shifts, np.full(len(tube.seeds), 3.0))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cells": 8, "cell_size": 12},
+        {"cells": 30, "cell_size": 12, "z_scale": 0.7},
+        {"cells": 20, "cell_size": 30, "z_scale": 5},
+        {"cells": 20, "cell_size": 20, "membrane": 4.5},
+        {"cells": 20, "cell_size": 20, "photons": 5},
+    ],
+    ids=str,
+)
+def test_each_cell_gets_one_seed_and_lumen_and_background_none(options):
+    tube = make_tube(**options, seed=7)
+    seeds = find_seeds(tube.stack)
+    labels = labels_at(tube.truth, seeds)
+    assert sorted(labels) == list(range(1, options["cells"] + 1))
+    assert seeds.radii == pytest.approx(tube.seeds.radii[labels - 1], rel=0.25)
+
+
+def test_the_inner_cell_of_a_solid_ball_is_no_lumen():
+    directions = np.array([[0, a, b] for a in (-1, 1) for b in (-1.618, 1.618)])
+    shell = np.concatenate([np.roll(directions, k, axis=1) for k in range(3)]) * 8
+    points = np.moveaxis(np.indices((60, 60, 60)), 0, -1) - 29.5
+    truth = cKDTree([[0, 0, 0], *shell]).query(points)[1] + 1
+    truth[np.linalg.norm(points, axis=-1) > 24] = 0
+    walls = ndimage.maximum_filter(truth, 2) != ndimage.minimum_filter(truth, 2)
+    image = np.random.default_rng(0).poisson(2 + 40 * ndimage.gaussian_filter(1.0 * walls, 1))
+    assert sorted(labels_at(truth, find_seeds(Stack(image, 1)))) == list(range(1, 14))
+
+
+def test_gain_and_offset_do_not_matter(tube):
+    rescaled = replace(tube.stack, data=tube.stack.data / 4096 + 2)
+    assert np.allclose(find_seeds(rescaled).centres, find_seeds(tube.stack).centres, atol=1)
+
+
+def test_noise_holds_no_cells():
+    noise = np.random.default_rng(0).poisson(20, (20, 50, 50))
+    with pytest.raises(InputError, match=r"No cells.*--seeds"):
+        find_seeds(Stack(noise, 2))
+
+
+def test_with_nuclei_a_cell_is_what_holds_one(tube):
+    nuclei = np.zeros(tube.truth.shape)
+    nuclei[tuple(tube.seeds.centres[:-3].astype(int).T)] = np.linspace(1, 2, 21)
+    nuclei = ndimage.gaussian_filter(nuclei, 3 / np.array(tube.stack.spacing))
+    nuclei = np.random.default_rng(0).poisson(3 + 40 * nuclei / nuclei.max())
+    assert sorted(labels_at(tube.truth, find_seeds(tube.stack, nuclei))) == list(range(1, 22))
+
+
+def test_sizing_fills_only_the_missing_radii(tube):
+    radii = np.where(np.arange(24) < 2, 1.0, np.nan)
+    sized = size_seeds(tube.stack, Seeds(tube.seeds.centres, radii))
+    assert np.array_equal(sized.centres, tube.seeds.centres)
+    assert sized.radii == pytest.approx([1, 1, *tube.seeds.radii[2:]], rel=0.25)
+
+
+def test_good_seeds_are_left_alone(tube):
+    tidied, double_of = tidy_seeds(tube.stack, tube.seeds)
+    assert np.array_equal(tidied.centres, tube.seeds.centres)
+    assert np.array_equal(tidied.radii, tube.seeds.radii)
+    assert not double_of.any()
+
+
+@pytest.mark.parametrize("rows", [24, 2])
+def test_careless_seeds_are_centred_and_sized(tube, rows):
+    careless = off_centre(tube).take(np.arange(rows))
+    tidied, double_of = tidy_seeds(tube.stack, careless)
+    best = tube.seeds.radii[:rows] / 0.7
+    assert np.mean(depths_at(tube, careless) / best) < 0.75 < np.min(depths_at(tube, tidied) / best)
+    assert tidied.radii == pytest.approx(0.7 * best, rel=0.3)
+    assert not double_of.any()
+
+
+def test_a_second_seed_in_a_cell_names_the_first(tube):
+    first, second = off_centre(tube), off_centre(tube, 1).take(np.array([4, 11, 17]))
+    both = Seeds(np.r_[first.centres, second.centres], np.r_[first.radii, second.radii])
+    tidied, double_of = tidy_seeds(tube.stack, both)
+    assert double_of.tolist() == [0] * 24 + [5, 12, 18]
+    assert np.array_equal(tidied.centres[24:], second.centres)
+
+
+def test_seeds_with_no_walls_around_them_stay_put(tube):
+    stack = replace(tube.stack, data=np.pad(tube.stack.data, ((0, 0), (0, 60), (0, 0)), "edge"))
+    far = stack.data.shape[1] - 20
+    seeds = Seeds(np.array([[9.0, far, 20], [9, far, 60]]), np.array([3.0, 3]))
+    tidied, double_of = tidy_seeds(stack, seeds)
+    assert np.array_equal(tidied.centres, seeds.centres) and not double_of.any()
+
+
+@pytest.mark.parametrize("step", [0.7, 1, 2.3])
+def test_the_grid_keeps_positions(step):
+    ramp = np.indices((12, 20, 25)).sum(axis=0)
+    grid = make_grid(Stack(ramp, 1.5), step)
+    voxel = np.array([3, 4, 5])
+    assert grid.data[3, 4, 5] == pytest.approx(grid.to_stack(voxel).sum(), abs=0.15)
+    assert np.array_equal(grid.from_stack(grid.to_stack(voxel)), voxel)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_curvature_is_the_hessians_least_eigenvalue(seed):
+    hessian = np.random.default_rng(seed).normal(size=(3, 3))
+    hessian += hessian.T
+    points = np.indices((3, 3, 3)) - 1
+    image = np.einsum("i...,ij,j...->...", points, hessian / 2, points).astype(np.float32)
+    assert curvature(image, 0)[1, 1, 1] == pytest.approx(np.linalg.eigvalsh(hessian)[0], abs=1e-4)
+
+
+def test_voxels_run_down_to_their_minimum():
+    basins = np.empty(7, np.int32)
+    assert descend(np.array([[[1, 0, 0, 2, 3, 1, 2]]], np.float32), basins) == 2
+    assert basins.tolist() == [0, 0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["gland_a", "gland_b", "gland_c", "gland_d", "worm"])
+def test_real_cells_get_one_seed_and_are_not_called_doubles(shared_data, name):
+    folder = shared_data / "stacks" / name
+    stack, truth = read_stack(folder / "image.tif"), read_label_array(folder / "truth.tif")
+    found = find_seeds(stack)
+    counts = np.bincount(labels_at(truth, found), minlength=truth.max() + 1)[1:]
+    assert np.mean(counts == 1) > 0.93 and len(found) == pytest.approx(len(counts), rel=0.07)
+    assert not tidy_seeds(stack, read_seeds(folder / "seeds.csv", stack))[1].any()
