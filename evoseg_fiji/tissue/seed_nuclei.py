@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 from evoseg_fiji.model import Array, Stack
 from evoseg_fiji.tissue.seed_grid import make_grid
 
-SIGMA = 2.0
+SIGMA = 1.6
 """The blur, in voxels of a grid on which a cell's radius is 5."""
 PROMINENCE = 0.15
 """A nucleus stands out by at least this share of what the brightest ones do."""
@@ -29,7 +29,7 @@ def find_nuclei(nuclei: Stack, step: float) -> tuple[Array, Array]:
     order = np.argsort(-heights, kind="stable")[: np.sum(heights > PROMINENCE * bright)]
     peaks, heights = peaks[order], heights[order] / bright
     # A long or mottled nucleus has several peaks, with no valley between them.
-    strong, weak = cKDTree(peaks).query_pairs(4 * SIGMA, output_type="ndarray").T
+    strong, weak = cKDTree(peaks).query_pairs(5 * SIGMA, output_type="ndarray").T
     shares = np.linspace(0, 1, 9)[:, None, None]
     lines = np.moveaxis(peaks[strong] * (1 - shares) + peaks[weak] * shares, 2, 0)
     profiles = ndimage.map_coordinates(blobs, lines, order=1)

@@ -46,8 +46,11 @@ def pick_cells(regions: Regions) -> Array:
 
 
 def clarity(regions: Regions, cells: Array) -> float:
-    """The median strength of the cells' walls: about 1.25 for membranes, and 1 for noise."""
-    return float(np.median(_closure(regions)[0][cells])) if len(cells) else 0.0
+    """The mean strength of the cells' walls: about 1.2 for membranes, and 1 for noise.
+
+    Four cells of strength 1 are counted in, so that a few chance pockets are not clear.
+    """
+    return float((_closure(regions)[0][cells].sum() + 4) / (len(cells) + 4))
 
 
 def is_walled(regions: Regions) -> Array:
@@ -56,10 +59,17 @@ def is_walled(regions: Regions) -> Array:
 
 
 def _closure(regions: Regions) -> tuple[Array, Array]:
-    """Each region's mean wall strength, and the share of its surface on the image's edge."""
+    """Each region's mean wall strength, and the share of its surface on the image's edge.
+
+    Top and bottom do not count where a region reaches both, as every cell does in a thin stack.
+    """
     count, contacts = len(regions), regions.contacts
-    sides = [np.take(regions.labels, end, axis).ravel() for axis in range(3) for end in (0, -1)]
-    cut = np.bincount(np.concatenate(sides), minlength=count)
+    top, bottom, *sides = (
+        np.bincount(np.take(regions.labels, end, axis).ravel(), minlength=count)
+        for axis in range(3)
+        for end in (0, -1)
+    )
+    cut = sum(sides) + np.where((top > 0) & (bottom > 0), 0, top + bottom)
     area = contacts.total(contacts.area, count)
     return contacts.total(contacts.wall, count) / np.maximum(area, 1), cut / (area + cut)
 

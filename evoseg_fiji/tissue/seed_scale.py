@@ -15,8 +15,8 @@ POCKET_SIGMA = 2.0
 RADIUS_PER_SIGMA = 1.55
 
 
-def cell_radius(stack: Stack) -> float:
-    """The radius, in xy pixels, of the sphere that fits in a typical cell.
+def cell_radii(stack: Stack) -> list[float]:
+    """Candidates for the radius, in xy pixels, that fits in a typical cell; the likeliest first.
 
     Blurred by a little under half its radius, a cell is a pocket: brightness curves upwards in
     every direction. Noise, sheets and the background make few pockets, so their strength peaks at
@@ -29,13 +29,18 @@ def cell_radius(stack: Stack) -> float:
     scores = np.array([_pockets(make_grid(_window(stack, focus, s), s).data) for s in steps])
     # The scores rise again where the whole specimen is one pocket, so the ends are no peaks.
     peaks = 1 + np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:]))
-    best = peaks[np.argmax(scores[peaks])] if len(peaks) else np.argmax(scores[:-1])
-    # Texture widens the peak towards small blurs. Where the cells melt away is a sharper mark.
-    half, last = scores[best] / 2, best
-    while last + 2 < count and half < scores[last + 1] < scores[last]:
+    order = peaks[np.argsort(-scores[peaks])] if len(peaks) else [np.argmax(scores[:-1])]
+    fading = SMALLEST_STEP * STEP_RATIO ** np.array([_half_way_down(scores, int(k)) for k in order])
+    return [float(RADIUS_PER_SIGMA * POCKET_SIGMA * step) for step in fading]
+
+
+def _half_way_down(scores: Array, peak: int) -> float:
+    """Where the cells melt away. That is a sharper mark than the peak, which texture widens."""
+    half, last = scores[peak] / 2, peak
+    while last + 2 < len(scores) and half < scores[last + 1] < scores[last]:
         last += 1
-    beyond = np.clip((scores[last] - half) / max(scores[last] - scores[last + 1], 1e-300), 0, 1)
-    return float(RADIUS_PER_SIGMA * POCKET_SIGMA * steps[last] * STEP_RATIO**beyond)
+    drop = max(scores[last] - scores[last + 1], 1e-300)
+    return float(last + min((scores[last] - half) / drop, 1))
 
 
 def _pockets(data: Array) -> float:

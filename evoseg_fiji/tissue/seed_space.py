@@ -1,6 +1,7 @@
 """A stack divided at its membranes, and the room that seeds have in it."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 from scipy import ndimage
@@ -15,13 +16,16 @@ from evoseg_fiji.tissue.seed_regions import (
     split_into_basins,
 )
 from evoseg_fiji.tissue.seed_roles import CLEAR, clarity, pick_cells, typical_volume
-from evoseg_fiji.tissue.seed_scale import cell_radius
+from evoseg_fiji.tissue.seed_scale import cell_radii
 
 FILL = 0.7
 """A seed's radius, as a share of its distance from the membrane."""
 REACH = 2 * RADIUS
 """The farthest that a seed is moved, in voxels of the grid."""
+COARSER = 1.2
 LARGEST_GRID = 100_000_000
+"""In voxels. Seeding takes about 30 bytes for each."""
+_CLARITY = attrgetter("clarity")
 
 
 @dataclass(frozen=True)
@@ -72,28 +76,40 @@ class Space:
 
 
 def divide(stack: Stack) -> Space:
-    """Divide the stack, and again on another grid if the result belies the estimated cell size."""
-    step = cell_radius(stack) / RADIUS
+    """Divide the stack on the grid that shows its cells most clearly."""
+    best, *others = cell_radii(stack)
+    space = _divide_near(stack, best / RADIUS)
+    for radius in others[:2]:
+        if space.clarity < CLEAR:
+            space = max(space, _divide_near(stack, radius / RADIUS), key=_CLARITY)
+    return space
+
+
+def _divide_near(stack: Stack, step: float) -> Space:
     finest = (stack.data.size * stack.z_scale / LARGEST_GRID) ** (1 / 3)
-    best = None
+    best = _divide_at(stack, max(step, finest))
+    error = ((typical_volume(best.regions) or CELL_VOLUME) / CELL_VOLUME) ** (1 / 3)
+    if not 0.9 < error < 1.1:
+        resized = _divide_at(stack, max(best.grid.step * min(max(error, 0.6), 1.5), finest))
+        best = max(best, resized, key=_CLARITY)
+    # Noise and texture cut cells up along faint walls, which a coarser grid averages away.
+    step = best.grid.step
     for _ in range(4):
-        step = max(step, finest)
-        grid = make_grid(stack, step)
-        basins = split_into_basins(grid.data)
-        regions = join_basins(basins)
-        cells = pick_cells(regions)
-        space = Space(stack, grid, basins, regions, cells, clarity(regions, cells))
-        if best is None or space.clarity >= min(best.clarity, CLEAR):
-            best = space
-        if space.clarity < CLEAR:  # the regions are made by noise, which a coarser grid averages
-            finest = 1.3 * step
-            continue
-        error = ((typical_volume(regions) or CELL_VOLUME) / CELL_VOLUME) ** (1 / 3)
-        if error < 1.1 and (error > 0.85 or step <= finest):
+        step *= COARSER
+        coarser = _divide_at(stack, step)
+        if coarser.clarity > best.clarity + 0.01:
+            best = coarser
+        elif best.clarity > CLEAR:
             break
-        step *= float(np.clip(error, 0.7, 1.4))
-    assert best is not None
     return best
+
+
+def _divide_at(stack: Stack, step: float) -> Space:
+    grid = make_grid(stack, step)
+    basins = split_into_basins(grid.data)
+    regions = join_basins(basins)
+    cells = pick_cells(regions)
+    return Space(stack, grid, basins, regions, cells, clarity(regions, cells))
 
 
 @dataclass(frozen=True)

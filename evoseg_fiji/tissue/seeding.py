@@ -8,9 +8,11 @@ from evoseg_fiji.errors import InputError
 from evoseg_fiji.model import Array, Seeds, Stack
 from evoseg_fiji.tissue.seed_nuclei import find_nuclei
 from evoseg_fiji.tissue.seed_regions import components
-from evoseg_fiji.tissue.seed_roles import CLEAR, is_walled
+from evoseg_fiji.tissue.seed_roles import is_walled
 from evoseg_fiji.tissue.seed_space import Space, divide
 
+NOISE = 1.06
+"""Regions of less clarity than this are no cells."""
 CENTRED = 0.8
 """A seed stays where it is if it has this share of its cell's greatest depth."""
 NO_WALL = 0.62
@@ -31,7 +33,7 @@ def find_seeds(stack: Stack, nuclei: Array | None = None) -> Seeds:
         raise InputError("The nuclear channel must have the shape of the membrane channel.")
     space = divide(stack)
     seeds = space.central_seeds() if nuclei is None else _from_nuclei(space, nuclei)
-    if not len(seeds) or (nuclei is None and space.clarity < CLEAR):
+    if not len(seeds) or (nuclei is None and space.clarity < NOISE):
         raise InputError(
             f"No cells were found in {stack.name}. Check that the channel shows bright "
             f"{'membranes' if nuclei is None else 'nuclei'}, or give --seeds."

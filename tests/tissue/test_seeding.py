@@ -109,7 +109,8 @@ def test_careless_seeds_are_centred_and_sized(tube, rows):
     careless = off_centre(tube).take(np.arange(rows))
     tidied, double_of = tidy_seeds(tube.stack, careless)
     best = tube.seeds.radii[:rows] / 0.7
-    assert np.mean(depths_at(tube, careless) / best) < 0.75 < np.min(depths_at(tube, tidied) / best)
+    before, after = (depths_at(tube, seeds) / best for seeds in (careless, tidied))
+    assert before.mean() < 0.75 and after.mean() > 0.9 and after.min() > 0.7
     assert tidied.radii == pytest.approx(0.7 * best, rel=0.3)
     assert not double_of.any()
 
