@@ -83,12 +83,16 @@ def source_from_imageplus(imp: Any, java: Java) -> Source:
     dtype = np.dtype({16: "i2" if scale.isSigned16Bit() else "u2", 32: "f4"}.get(bits, "u1"))
     plane_shape = (height, width, 3) if bits == _RGB_BITS else (height, width)
 
+    def plane_pixels(number: int) -> Any:
+        if channels * slices * frames == 1:  # asking for its stack would give it a slice label
+            return imp.getProcessor().getPixels()
+        return imp.getImageStack().getPixels(number)
+
     def load(index: Index) -> Array:
-        planes = imp.getImageStack()
         numbers = np.arange(frames * slices * channels).reshape(frames, slices, channels)[index[:3]]
         data = np.empty(numbers.shape + plane_shape, dtype)
         for place, number in np.ndenumerate(numbers):
-            pixels = np.asarray(planes.getPixels(int(number) + 1)).reshape(height, width)
+            pixels = np.asarray(plane_pixels(int(number) + 1)).reshape(height, width)
             if bits == _RGB_BITS:
                 pixels = pixels[..., None] >> [16, 8, 0]
             elif dtype.kind == "i":

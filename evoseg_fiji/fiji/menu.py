@@ -112,7 +112,6 @@ def _cornea(call: _Call) -> None:
         call.status.log("Only the selected area is analysed.")
     field = analyze_field(source, settings, roi=region, progress=call.status)
     call.status.log(call.dialog.in_its_words(field.describe()))
-    show.open_table(f"{field.name} indices", pd.DataFrame([field.summary()]), call.java)
     call.deliver(field, show.open_cornea)
 
 

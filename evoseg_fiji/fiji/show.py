@@ -51,16 +51,25 @@ def open_segmentation(result: "Segmentation", java: Java) -> Shown:
 
 
 def open_cornea(field: "CorneaField", java: Java) -> Shown:
-    plane = field.plane
-    grey = plane.data if plane.data.ndim == 2 else plane.data @ np.float32([0.3, 0.59, 0.11])
-    image = Stack(grey, 1.0, plane.pixel_size, field.name)
-    return _open(image, replace(image, data=field.labels), field.rois(), field.cells, java)
+    image = Stack(field.image, 1.0, field.plane.pixel_size, field.name)
+    shown = _open(image, replace(image, data=field.labels), field.rois(), field.cells, java)
+    indices = [
+        (name, f"{value:.6g}" if isinstance(value, float) else str(value))
+        for name, value in field.summary().items()
+        if value is not None
+    ]
+    table = pd.DataFrame(indices, columns=["index", "value"])
+    open_table(f"{field.name} indices", table, java)
+    return shown
 
 
 def open_table(title: str, frame: pd.DataFrame, java: Java) -> Any:
     table = windows.results_table(frame, java)
     if len(frame) and not is_headless(java):
-        table.show(windows.unused_title(title, java))  # a table with this title would be replaced
+        title = windows.unused_title(title, java)  # or it would replace the table of that name
+        table.show(title)
+        window = java.load("ij.WindowManager").getWindow(title)
+        window.setSize(max(window.getWidth(), 520), window.getHeight())
     return table
 
 
