@@ -57,3 +57,17 @@ class Surfaces:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def take(self, rows: Array) -> "Surfaces":
+        """The surfels picked by an index or mask array."""
+        return Surfaces(self.positions[rows], self.normals[rows], self.cells[rows])
+
+    @classmethod
+    def joined(cls, parts: "list[Surfaces]") -> "Surfaces":
+        """All the surfels of `parts`, which may be none."""
+        vectors = [np.empty((0, 3), np.float32)]
+        return cls(
+            np.concatenate(vectors + [part.positions for part in parts]),
+            np.concatenate(vectors + [part.normals for part in parts]),
+            np.concatenate([np.empty(0, np.int32)] + [part.cells for part in parts]),
+        )

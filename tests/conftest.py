@@ -11,3 +11,10 @@ def shared_data():
     if not SHARED.is_dir():
         pytest.skip("the real images in ../shared/data are absent")
     return SHARED
+
+
+@pytest.fixture(autouse=True)
+def _no_fiji_unless_marked(request, monkeypatch):
+    """With $EVOSEG_FIJI set, the default engine would be LimeSeg."""
+    if not request.node.get_closest_marker("limeseg"):
+        monkeypatch.delenv("EVOSEG_FIJI", raising=False)

@@ -27,7 +27,13 @@ from evoseg_fiji.engines.builtin.grid import (
     sort_bins,
 )
 from evoseg_fiji.engines.builtin.lanes import WIDTH, bits, lane_of, put_rows, take_rows
-from evoseg_fiji.engines.builtin.neighbours import LIST_LENGTH, Nearby, list_neighbours, pack_nearby, pad_lists
+from evoseg_fiji.engines.builtin.neighbours import (
+    LIST_LENGTH,
+    Nearby,
+    list_neighbours,
+    pack_nearby,
+    pad_lists,
+)
 from evoseg_fiji.engines.rules import Physics
 from evoseg_fiji.jit import kernel, routine
 from evoseg_fiji.model import Array
@@ -100,8 +106,18 @@ def _move_eight(
 
 @routine
 def _move(
-    image: Array, store: Store, firsts: Array, grid: Grid, physics: Physics, side: int, start: int, stop: int,
-    stage: int, lists: Array, queue: Array, nearby: Nearby
+    image: Array,
+    store: Store,
+    firsts: Array,
+    grid: Grid,
+    physics: Physics,
+    side: int,
+    start: int,
+    stop: int,
+    stage: int,
+    lists: Array,
+    queue: Array,
+    nearby: Nearby,
 ) -> None:
     """Move the restless (stage 0) or the merely stirred (stage 1) among a span of surfels."""
     keys, coarse, restless, stirred = store.keys[side], store.coarse, store.restless, store.stirred
@@ -157,7 +173,14 @@ def survey(surfels: Array, box: Array, alive: Array) -> None:
     x0, y0, z0, x1, y1, z1 = box[0, 0], box[0, 1], box[0, 2], box[1, 0], box[1, 1], box[1, 2]
     for i in range(len(surfels)):
         x, y, z = surfels[i, 0], surfels[i, 1], surfels[i, 2]
-        x0, y0, z0, x1, y1, z1 = min(x0, x), min(y0, y), min(z0, z), max(x1, x), max(y1, y), max(z1, z)
+        x0, y0, z0, x1, y1, z1 = (
+            min(x0, x),
+            min(y0, y),
+            min(z0, z),
+            max(x1, x),
+            max(y1, y),
+            max(z1, z),
+        )
         alive[np.uint32(surfels[i, rules.CELL])] = True
     box[0, 0], box[0, 1], box[0, 2], box[1, 0], box[1, 1], box[1, 2] = x0, y0, z0, x1, y1, z1
 
@@ -188,7 +211,9 @@ def work(
             _fetch_add(state, PLACED_RESTLESS, restless)
         else:
             start, stop = count * task // moves, count * (task + 1) // moves
-            _move(image, store, firsts, grid, physics, side, start, stop, stage, lists, queue, nearby)
+            _move(
+                image, store, firsts, grid, physics, side, start, stop, stage, lists, queue, nearby
+            )
 
         if _fetch_add(state, FINISHED, 1) + 1 == (threads if stage == 2 else moves):
             state[FINISHED] = 0

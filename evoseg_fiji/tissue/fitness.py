@@ -1,0 +1,93 @@
+"""How good surfaces are, judged without truth."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evoseg_fiji.engines.binned import Binned
+from evoseg_fiji.model import Array, Seeds, Surfaces
+
+MEMBRANE_OFFSET = 0.55
+"""A surface stops about this many d0 short of the membrane."""
+FLANK = 0.6
+"""How far to either side the membrane is compared, in seed radii."""
+HALF_VOLUME = 20.0
+"""A cell of this many cubed seed radii gets half marks for its size; most have about 30."""
+FAINT = 0.1
+"""A ridge below this share of the typical cell's is no membrane."""
+MOST_SAMPLES = 400
+"""Surfels looked at per cell, on average."""
+
+
+class CellScores(NamedTuple):
+    """One value per seed; all are 0 for a lost cell."""
+
+    fitness: Array
+    volume: Array
+    """In cubed typical seed radii, estimated from the surfels."""
+    support: Array
+    """The share of the surface that lies on a membrane, leaving out the image's edge."""
+
+
+@dataclass(frozen=True)
+class RidgeFitness:
+    """sqrt(ridge × v / (v + 20)) for each cell; an individual scores the mean over its seeds.
+
+    A surfel's ridge is the log intensity at the membrane minus the brighter of its two flanks; a
+    cell's is the mean over its surfels. A surface that leaked or stalled lies on no ridge, a lost
+    cell scores 0, and the size term, with the volume v, levels off, so it cannot pay for a leak.
+    The root makes many fair cells count more than a few excellent ones.
+    """
+
+    image: Binned
+    radius: float
+    """The typical seed radius, in xy pixels."""
+    black: float
+    """Added before taking logarithms, so that neither the camera's offset nor dark noise counts."""
+
+    @classmethod
+    def around(cls, image: Binned, seeds: Seeds, radius: float) -> "RidgeFitness":
+        data, centres = image.stack.data, seeds.centres / image.factors
+        margin = 2 * radius / image.spacing
+        low, high = (centres.min(0) - margin).clip(0), centres.max(0) + margin + 1
+        tissue = data[tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))]
+        floor = float(np.percentile(tissue[:, ::2, ::2], 1))
+        return cls(image, radius, max(0.3 * (float(tissue.mean()) - floor), 1) - floor)
+
+    def __call__(self, surfaces: Surfaces, d0: float, seeds: int) -> CellScores:
+        stride = max(len(surfaces) // (MOST_SAMPLES * seeds), 1)
+        normals, cells = surfaces.normals[::stride], surfaces.cells[::stride] - 1
+        points = surfaces.positions[::stride] + MEMBRANE_OFFSET * d0 * normals
+
+        def mean(values: Array, weights: Array | None = None) -> Array:
+            total = np.bincount(cells, values if weights is None else values * weights, seeds)
+            return np.asarray(total / np.bincount(cells, weights, seeds).clip(1))
+
+        flank = FLANK * self.radius * normals
+        inner, peak, outer = (self._light(points + side * flank) for side in (-1, 0, 1))
+        ridges = peak - np.maximum(inner, outer)
+        ridge = mean(ridges).clip(0)
+
+        # The divergence theorem, with an area of d0² to a surfel.
+        centres = np.stack([mean(axis) for axis in points.T], axis=1)
+        area = np.bincount(surfaces.cells - 1, minlength=seeds) * d0**2
+        volume = (mean(((points - centres[cells]) * normals).sum(1)) * area / 3).clip(0)
+        volume /= self.radius**3
+
+        voxels = (points[:, ::-1] - self.image.origin) / self.image.spacing
+        inside = ((voxels > 0) & (voxels < np.array(self.image.stack.data.shape) - 1)).all(1)
+        support = mean(ridges > max(FAINT * float(np.median(ridge)), 0.01), inside)
+        return CellScores(np.sqrt(ridge * volume / (volume + HALF_VOLUME)), volume, support)
+
+    def _light(self, positions: Array) -> Array:
+        return np.asarray(np.log(np.maximum(self.image.sample(positions) + self.black, 1)))
+
+
+def volume_times_count(volumes: Array, counts: Array) -> Array:
+    """The paper's fitness of a generation, from each individual's total volume and cell count.
+
+    Equation 2: average volume × count, with the average volumes divided by their sum.
+    """
+    averages = volumes / counts.clip(1)
+    return np.asarray(averages / (averages.sum() or 1) * counts)
