@@ -5,12 +5,14 @@ import time
 from dataclasses import replace
 from typing import Self
 
+from evoseg_fiji.batch.signals import REFRESH_SECONDS, Signals
 from evoseg_fiji.batch.worker import Ended
 from evoseg_fiji.batch.workflows import Job
 from evoseg_fiji.io.results import Output, Row
 from evoseg_fiji.progress import OnProgress, Progress
 
 _SAVE_SECONDS = 2.0
+_JOBS_SHOWN = 2
 
 
 class Ledger:
@@ -28,7 +30,11 @@ class Ledger:
         self._skipped = self._ended = len(finished)
         self._start = time.monotonic()
         self._expected_end: float | None = None
-        self._unsaved = False
+        self._unsaved = self._stopping = False
+        self._signals = Signals(output.staging)
+        self._running: dict[str, Progress] = {}
+        self._notices: dict[str, str] = {}
+        self._next_look = 0.0
 
     def __enter__(self) -> Self:
         self._save()
@@ -41,6 +47,7 @@ class Ledger:
 
     def add(self, job: Job, ended: Ended) -> None:
         self.rows[job.name] = _row(job, ended.row)
+        self._running.pop(job.name, None)
         self._unsaved = True
         self._ended += 1
         pace = (time.monotonic() - self._start) / (self._ended - self._skipped)
@@ -56,19 +63,36 @@ class Ledger:
         self.notify(f"{name}: {ended.message.removeprefix(name + ': ')}")
 
     def notify(self, notice: str) -> None:
-        self._progress(replace(self._state(), notice=notice))
+        try:
+            self._progress(replace(self._state(), notice=notice))
+        except KeyboardInterrupt:
+            if not self._stopping:  # A front end whose Cancel was pressed raises at every report.
+                raise
 
     def poll(self) -> None:
+        """Report on the jobs that run on workers."""
         self._save_if_due()
-        self._progress(self._state())
+        if time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + REFRESH_SECONDS
+            self._running = self._signals.running()
+        for name, inner in self._running.items():
+            if inner.notice and inner.notice != self._notices.get(name):
+                self._notices[name] = inner.notice
+                self.notify(f"{name}: {inner.notice}")
+        details = [_detail(*pair) for pair in sorted(self._running.items())[:_JOBS_SHOWN]]
+        self._progress(replace(self._state(), best="; ".join(details)))
 
-    def relay(self, job: Job, inner: Progress) -> None:
+    def stop_workers(self) -> None:
+        self._stopping = True
+        self._signals.stop()
+        self.notify("Saving the best results so far. Interrupt again to stop at once.")
+
+    def relay(self, name: str, inner: Progress) -> None:
         """Pass on the progress of a job that runs in this process."""
         self._save_if_due()
         if self._total > 1:
-            count = f" {inner.done}/{inner.total}" if inner.total else ""
-            detail = ", ".join(filter(None, [f"{job.name}: {inner.stage}{count}", inner.best]))
-            inner = replace(self._state(), best=detail, notice=inner.notice)
+            notice = inner.notice and f"{name}: {inner.notice}"
+            inner = replace(self._state(), best=_detail(name, inner), notice=notice)
         self._progress(inner)
 
     def _state(self) -> Progress:
@@ -92,3 +116,8 @@ def _row(job: Job, own: Row) -> Row:
     taken = {"name", *first, *own}
     copied = {f"sheet_{c}" if c in taken else c: cell for c, cell in job.columns.items()}
     return {"image": first["image"]} | copied | first | own
+
+
+def _detail(name: str, inner: Progress) -> str:
+    count = f" {inner.done}/{inner.total}" if inner.total else ""
+    return ", ".join(filter(None, [f"{name}: {inner.stage}{count}", inner.best]))

@@ -15,7 +15,7 @@ from evoseg_fiji.batch.resume import Earlier
 from evoseg_fiji.batch.worker import ImageWorker, failure
 from evoseg_fiji.batch.workflows import Job, Means, workflow_of
 from evoseg_fiji.errors import InputError
-from evoseg_fiji.execution.pool import Lost, open_pool
+from evoseg_fiji.execution.pool import Lost, SpreadPool
 from evoseg_fiji.execution.resources import usable_cpus, usable_memory
 from evoseg_fiji.io.results import SUMMARY, Output, Row
 from evoseg_fiji.io.results_folder import ResultFolder
@@ -103,7 +103,11 @@ def run_batch(
             worker = ImageWorker(output, earlier.round)
             if pending:
                 mark_outdated(output, pending)
-                _run(pending, worker, ledger, workers, Means(silent, 1, client, ij), started)
+                means = Means(silent, workers or 1, client, ij)
+                if count := _process_count(pending, workers, means):
+                    _run_on_workers(pending, worker, ledger, count, client)
+                else:
+                    _run_here(pending, worker, ledger, means, started)
             for name, members in pools.items():
                 done = [job.name for job in members if ledger.rows[job.name]["status"] == "done"]
                 ledger.add_pool(name, pool_fields(output, name, done, len(members), overwrite))
@@ -111,38 +115,42 @@ def run_batch(
     return BatchResult(output.path / SUMMARY, ledger.rows)
 
 
-def _run(
-    jobs: list[Job],
-    worker: ImageWorker,
-    ledger: Ledger,
-    workers: int | None,
-    means: Means,
-    started: float,
-) -> None:
+def _process_count(jobs: list[Job], workers: int | None, means: Means) -> int:
+    """How many other processes share the images: 0 to run them in this one."""
     workflow = workflow_of(jobs[0].settings)
     if means.ij is not None or (len(jobs) == 1 and workflow.searches):
-        means = replace(means, workers=workers or 1)
-    else:
-        count = min(len(jobs), workers or usable_cpus())
-        if workers is None and means.client is None and count > 1:
-            count = max(1, min(count, workflow.most_workers(jobs, usable_memory())))
-        # Even a lone worker is a process of its own, so that a stack too large for the memory
-        # does not take the batch with it.
-        isolate = workflow.searches and workers is None
-        if count > 1 or isolate or means.client is not None:
-            where = "the cluster" if means.client else f"{count} worker{'s' * (count > 1)}"
-            ledger.notify(f"Running {len(jobs)} image{'s' * (len(jobs) > 1)} on {where}.")
-            factory = partial(ImageWorker, worker.output, worker.round)
-            with open_pool(factory, workers=count, client=means.client, isolate=True) as pool:
-                for index, ended in pool.completed(jobs, ledger.poll):
-                    if isinstance(ended, Lost):
-                        ended = failure(f"It was given up because {ended.reason}.")
-                    ledger.add(jobs[index], ended)
-            return
+        return 0
+    if means.client is not None:
+        return 1
+    count = min(len(jobs), workers or usable_cpus())
+    if workers is None and count > 1:
+        count = max(1, min(count, workflow.most_workers(jobs, usable_memory())))
+    # By default even a lone worker is another process, so that a stack too large for the memory
+    # does not take the batch with it.
+    return count if count > 1 or (workflow.searches and workers is None) else 0
 
+
+def _run_here(
+    jobs: list[Job], worker: ImageWorker, ledger: Ledger, means: Means, started: float
+) -> None:
     for job in jobs:
-        ended = worker.run_job(job, replace(means, progress=partial(ledger.relay, job)), started)
+        progress = partial(ledger.relay, job.name)
+        ended = worker.run_job(job, replace(means, progress=progress), started)
         ledger.add(job, ended)
         if ended.row["status"] == "interrupted":
             raise KeyboardInterrupt
         started = time.time()
+
+
+def _run_on_workers(
+    jobs: list[Job], worker: ImageWorker, ledger: Ledger, count: int, client: Any
+) -> None:
+    where = "the cluster" if client else f"{count} worker{'s' * (count > 1)}"
+    ledger.notify(f"Running {len(jobs)} image{'s' * (len(jobs) > 1)} on {where}.")
+    factory = partial(ImageWorker, worker.output, worker.round)
+    wind_down = ledger.stop_workers if workflow_of(jobs[0].settings).searches else None
+    with SpreadPool(factory, workers=count, client=client) as pool:
+        for index, ended in pool.completed(jobs, ledger.poll, wind_down=wind_down):
+            if isinstance(ended, Lost):
+                ended = failure(f"It was given up because {ended.reason}.")
+            ledger.add(jobs[index], ended)

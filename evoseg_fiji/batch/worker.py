@@ -1,13 +1,15 @@
 """One job from its files to its published result, in whichever process runs it."""
 
+import gc
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.resume import fingerprint
+from evoseg_fiji.batch.signals import Signals
 from evoseg_fiji.batch.workflows import Job, Means, workflow_of
-from evoseg_fiji.errors import EngineError, EvosegError
+from evoseg_fiji.errors import EvosegError
 from evoseg_fiji.io.results import Output, Row
 from evoseg_fiji.progress import silent
 
@@ -34,19 +36,30 @@ class ImageWorker:
                 f"A worker cannot see {self.output.path}. To spread images over a cluster, keep "
                 "them and the output folder on a file system that all workers share."
             )
-        return [self.run_job(job, Means(silent), time.time()) for job in items]
+        return [self._run_remotely(job) for job in items]
 
     def close(self) -> None:
         pass
 
     def run_job(self, job: Job, means: Means, started: float) -> Ended:
-        """A job's failure is its own; only an engine that cannot run here ends the batch."""
+        """A job's failure is its own, and does not end the batch."""
         try:
             return self._analyse_and_publish(job, means, started)
-        except EngineError:
-            raise
         except Exception as error:
             return failure(explain(error))
+        finally:
+            # A reference cycle may hold the image. After a quick one, collecting costs too much.
+            if time.time() - started > 2:
+                gc.collect()
+
+    def _run_remotely(self, job: Job) -> Ended:
+        if not workflow_of(job.settings).searches:
+            return self.run_job(job, Means(silent), time.time())
+        try:
+            with Signals(self.output.staging).reporting(job.name) as progress:
+                return self.run_job(job, Means(progress), time.time())
+        except KeyboardInterrupt:
+            return Ended({"status": "waiting"}, "stopped before its first result.")
 
     def _analyse_and_publish(self, job: Job, means: Means, started: float) -> Ended:
         if job.problem:

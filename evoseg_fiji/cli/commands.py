@@ -15,6 +15,7 @@ from evoseg_fiji.cli.display import say, shown_progress
 from evoseg_fiji.cli.options import given_settings
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.execution.cluster import connect
+from evoseg_fiji.tissue.settings import SegmentSettings
 
 _FAILURES_REPEATED = 10
 
@@ -52,7 +53,6 @@ def run_and_report(args: Namespace, images: list[Path], settings: Any, **options
 
 def demo(args: Namespace) -> bool:
     from evoseg_fiji.cli.demo import write_demo_files
-    from evoseg_fiji.tissue.settings import SegmentSettings
 
     files = write_demo_files(args.out, overwrite=args.overwrite)
     image = files.pop("image")

@@ -4,6 +4,7 @@ import dataclasses
 import errno
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -124,6 +125,11 @@ def test_mishaps_are_told_without_a_traceback(error, status, words, monkeypatch,
     assert evoseg("segment a.tif --out out") == status
     printed = capsys.readouterr()
     assert words in printed.err and "Traceback" not in printed.err + printed.out
+
+
+def test_sigterm_interrupts_like_ctrl_c(monkeypatch):
+    monkeypatch.setattr(Segment, "analyse", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert evoseg("segment a.tif --out out") == 130
 
 
 def test_a_batch_tells_of_each_image_and_exits_with_1_if_one_failed(capsys):

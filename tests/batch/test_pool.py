@@ -9,7 +9,7 @@ import pytest
 
 from evoseg_fiji.errors import EngineError, InputError
 from evoseg_fiji.execution import slots
-from evoseg_fiji.execution.pool import ATTEMPTS, Lost, open_pool
+from evoseg_fiji.execution.pool import ATTEMPTS, Lost, SpreadPool, open_pool
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -69,7 +69,7 @@ def test_a_worker_that_dies_or_hangs_is_replaced(factory, where, pids, has_ended
 
 
 def test_an_item_that_kills_every_worker_is_lost_alone(factory, pids):
-    with open_pool(factory, isolate=True) as pool:
+    with SpreadPool(factory, workers=1) as pool:
         lost, square = pool.map(["die", 5], idle)
     assert isinstance(lost, Lost) and "killed" in lost.reason
     assert square == 25
