@@ -4,10 +4,10 @@ import colorsys
 
 PERIOD = 254
 """Colours repeat after this many labels, so that they fit in a picture's palette."""
-GOLDEN = (5**0.5 - 1) / 2
+HUE_STEP = 1 - 0.5**0.5
 
 
 def label_colour(label: int) -> tuple[float, float, float]:
     """Red, green and blue from 0 to 1. Close labels get distant colours, all visible on black."""
     k = label % PERIOD
-    return colorsys.hsv_to_rgb(k * GOLDEN % 1, (0.65, 0.45, 0.8)[k % 3], (1.0, 0.85)[k % 2])
+    return colorsys.hsv_to_rgb(k * HUE_STEP % 1, (0.65, 0.45, 0.8)[k % 3], (1.0, 0.85)[k % 2])

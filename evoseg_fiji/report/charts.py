@@ -60,7 +60,7 @@ class Chart:
         x, y = np.concatenate(points).T
         has_bars = any(one.kind == "bars" for one in series)
         gap = float(min(np.diff(np.unique(x)), default=1)) if has_bars else 0
-        self.x = Axis(x_label, x, 58, 410, pad=gap / 2)
+        self.x = Axis(x_label, x, 58, 400, pad=gap / 2)
         self.y = Axis(y_label, np.append(y, 0) if has_bars else y, 215, 10)
         self.bar_width = round(0.88 * (self.x.place(gap) - self.x.place(0)), 1)
         self.marks = [

@@ -49,6 +49,7 @@ def write_report(path: Path, result: "Segmentation") -> None:
         title=f"Segmentation of {stack.name}",
         complete=result.record["complete"],
         facts=facts,
+        outcome=result.describe().splitlines(),
         doubtful=_with_seeds(result, doubtful),
         close_ups=_close_ups(result, doubtful, slicer),
         sections=[slicer.series(axis, labels, truth, partners) for axis in range(3)],

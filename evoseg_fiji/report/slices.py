@@ -17,6 +17,8 @@ MOST_SECTIONS = (40, 12, 12)
 """Across z, y and x."""
 GAMMA = 0.65
 """Lifts the lateral membranes, which are often many times fainter than the apical ones."""
+WHITE = 190
+"""The brightest grey, on which outlines still stand out."""
 
 PALETTE = np.array(
     [(0, 0, 0, 0), *((*label_colour(k), 1) for k in range(PERIOD)), (1, 1, 1, 1)], float
@@ -88,7 +90,7 @@ class Slicer:
         smaller = min(size[0], plane.shape[1]), min(size[1], plane.shape[0])
         image = Image.fromarray(plane.astype(np.float32)).resize(smaller, Image.Resampling.BOX)
         level = ((np.asarray(image) - self._black) / self._range).clip(0, 1)
-        return picture((255 * level**GAMMA).astype(np.uint8), lossy=True)
+        return picture((WHITE * level**GAMMA).astype(np.uint8), lossy=True)
 
 
 def _outlines(

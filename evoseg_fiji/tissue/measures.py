@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evoseg_fiji.errors import InputError
-from evoseg_fiji.io.tables import write_table
 from evoseg_fiji.model import Array, Stack
 from evoseg_fiji.regions import Box, ball_diameter, cell_boxes
 from evoseg_fiji.tissue.epithelium import Epithelium, describe_layer, why_no_layer
@@ -30,10 +28,6 @@ class Measures:
     """One row per pair of cells that touch."""
     tissue: dict[str, Any]
     """Figures for all cells together, and `notes` on what was left out; fit for JSON."""
-
-    def write(self, folder: Path) -> None:
-        """Write `contacts.csv`. The caller writes the cells, with any columns of its own."""
-        write_table(folder / "contacts.csv", self.contacts)
 
     def summary(self) -> dict[str, Any]:
         """The entries of `tissue` that fit in a table's cell."""

@@ -58,7 +58,7 @@ class Measurement:
         if "limeseg" in self.record:
             write_labels(folder / "labels.tif", self.labels)
         write_table(folder / "cells.csv", self.cells)
-        self.measures.write(folder)
+        write_table(folder / "contacts.csv", self.measures.contacts)
         write_meshes(folder / "meshes", self.labels)
         tissue = self.measures.tissue
         write_measurement_report(folder / "report.html", self.labels, self.cells, tissue)

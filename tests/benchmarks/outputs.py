@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 GLAND = Path(__file__).resolve().parents[3] / "shared" / "data" / "stacks" / "gland_a"
 TUBES = {
@@ -48,25 +49,24 @@ def run(folder):
     from evoseg_fiji.io.meshes import write_meshes
     from evoseg_fiji.report.segmentation import write_report
     from evoseg_fiji.tissue.measures import measure_cells
-    from evoseg_fiji.tissue.result import Segmentation
 
     with (folder / "case.pickle").open("rb") as file:
         stack, labels, seeds = pickle.load(file)
     marks.append(time.perf_counter())
     measures = measure_cells(replace(stack, data=labels))
-    measures.write(folder)
     marks.append(time.perf_counter())
     write_meshes(folder / "meshes", replace(stack, data=labels))
     marks.append(time.perf_counter())
     status = np.where(measures.cells["label"] % 10, "ok", "doubtful")
     names = ["generation", "best_fitness", "mean_fitness", "d0", "pressure", "range", "fitness"]
     search = pd.DataFrame(dict.fromkeys(names, np.arange(50.0)))
-    result = Segmentation(
+    result = SimpleNamespace(
+        describe=str,
+        truth=None,
         stack=stack,
         labels=labels,
         params=Params(1, 1, 1),
         seeds=seeds,
-        surfaces=None,
         cells=measures.cells.assign(status=status, confidence=0.5),
         history=search,
         trials=search,

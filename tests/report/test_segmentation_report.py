@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from evoseg_fiji.report.page import number
 from evoseg_fiji.report.segmentation import write_report
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measures import measure_cells
-from evoseg_fiji.tissue.result import Segmentation
 
 NAME = 'Drüse <b>1</b> & "2"'
 USE_THE_PAGE = """
@@ -64,12 +64,12 @@ def segmentation(tube, labels, verdicts=(), runs=6, truth=None, complete=True):
     trials.loc[0, "fitness"] = -np.inf
     scores = ["fitness"] + ["jaccard_cells", "jaccard_foreground"] * (truth is not None)
     history = pd.DataFrame({f"{who}_{s}": rising for who in ("best", "mean") for s in scores})
-    return Segmentation(
+    return SimpleNamespace(
+        describe=lambda: "12 cells.\nThe clock cut 2 runs.",
         stack=replace(tube.stack, name=NAME),
         labels=labels,
         params=Params(1, 1, 1),
         seeds=tube.seeds,
-        surfaces=None,
         cells=cells.merge(measures.cells, on="label", how="left"),
         history=history.assign(generation=range(runs)),
         trials=trials,
@@ -119,6 +119,7 @@ def test_an_interrupted_single_run_with_no_cell_still_gets_a_page(tube, tmp_path
     text = browser(tmp_path / "report.html", "return document.body.innerText")
     assert "interrupted" in text
     assert "no search" in text
+    assert "The clock cut 2 runs." in text
 
 
 @pytest.mark.parametrize(
