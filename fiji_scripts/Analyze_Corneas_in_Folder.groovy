@@ -1,5 +1,5 @@
 #@ File (label="Folder of images", description="2D images of corneal endothelium.", style="directory", required=false, value="") input
-#@ File (label="Output folder", description="Gets a folder for each image, and summary.csv. Running again goes on where it stopped.", style="directory") output
+#@ File (label="Output folder", description="Gets a folder for each image, and summary.csv. Running again goes on where it stopped.", style="directory", required=false, value="") output
 #@ Double (label="Pixel width (microns; 0 = from the image)", description="Without one there is no density.", value=0, min=0, max=1000, stepSize=0.1, style="format:0.00000", persist=false) pixel_size
 #@ Double (label="Lowest acceptable density (cells per square mm)", description="What the verdict compares with.", value=2000, min=1, max=10000, stepSize=50, style="format:0") min_density
 #@ String (label="Method", description="How the cells are found.", choices={"auto (recommended)", "paper (as published)"}, value="auto (recommended)") preset

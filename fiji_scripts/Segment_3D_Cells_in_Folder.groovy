@@ -1,5 +1,5 @@
 #@ File (label="Folder of images", description="Stacks. a.tif takes a.zip or a.csv as its seeds; without one, seeds are found in the image.", style="directory", required=false, value="") input
-#@ File (label="Output folder", description="Gets a folder for each image, and summary.csv. Running again goes on where it stopped.", style="directory") output
+#@ File (label="Output folder", description="Gets a folder for each image, and summary.csv. Running again goes on where it stopped.", style="directory", required=false, value="") output
 #@ String (label="Engine", description="What grows the surfaces. The last two need the LimeSeg update site.", choices={"builtin (fastest)", "hybrid (builtin search; LimeSeg runs the finalists)", "limeseg (LimeSeg throughout; 10 or more times slower)"}, value="builtin (fastest)") engine
 #@ String (label="Method", description="The search for the parameters.", choices={"auto (recommended)", "paper (as published)"}, value="auto (recommended)") preset
 #@ Integer (label="Membrane channel (0 = the only one)", description="The channel that shows the membranes, from 1.", value=0, min=0, max=99, persist=false) channel

@@ -3,6 +3,7 @@
 
 import groovy.transform.CompileStatic
 import ij.IJ
+import ij.macro.Interpreter
 import java.awt.GraphicsEnvironment
 import java.nio.ByteBuffer
 import java.util.concurrent.TimeUnit
@@ -29,7 +30,10 @@ if find_spec("evoseg_fiji"):
         String error = python ? inProcess(python, arguments) : null
         if (error == null) error = inChild(fiji, arguments)
         if (!error) return
-        if (!GraphicsEnvironment.headless) {
+        if (!GraphicsEnvironment.headless && IJ.isMacro()) {
+            IJ.showMessage("EvoSeg", error) // under a macro's options, IJ.error shows nothing
+            Interpreter.getInstance()?.abort((String) null) // ends the macro with no second message
+        } else if (!GraphicsEnvironment.headless) {
             IJ.error("EvoSeg", error)
         } else if (python && !System.getProperty("ij.executable")) {
             throw new RuntimeException(error) // the process is that of the caller's Python

@@ -35,7 +35,7 @@ class LimeSegEngine:
         _limeseg("LimeSeg")().initialize()  # cells cannot be made before its lists exist
         self._stack = stack
         # Java reads this very memory. imglyb takes only writeable arrays as contiguous.
-        voxels = imglyb.to_imglib(np.require(stack.data, requirements="CAW"))
+        voxels = imglyb.to_imglib(np.require(stack.data, requirements=["C", "A", "W"]))
         # As Optimizer.setWorkingImage, which would print on every call.
         views = jimport("net.imglib2.view.Views")
         nearest = "net.imglib2.interpolation.randomaccess.NearestNeighborInterpolatorFactory"

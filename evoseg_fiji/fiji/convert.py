@@ -14,16 +14,8 @@ from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.io.source import Index, Source, name_axes
 from evoseg_fiji.model import Array, Seeds, Stack
 
-__all__ = [
-    "active_position",
-    "decode_roi",
-    "is_java",
-    "seed_rois",
-    "seeds_from_fiji",
-    "source_from_fiji",
-    "source_from_imageplus",
-    "stack_from_fiji",
-]
+DEPTH_IS_SET = "evoseg_depth_is_set"
+"""A property of the images that we open in Fiji."""
 
 _RGB_BITS = 24
 _INDEXED_COLOUR = 3  # ImagePlus.COLOR_256
@@ -112,7 +104,7 @@ def source_from_imageplus(imp: Any, java: Java) -> Source:
         (frames, slices, channels, *plane_shape),
         dtype,
         load,
-        _calibration(sizes, units),
+        _calibration(sizes, units, _states_depth(imp, java)),
         palette,
     )
 
@@ -176,10 +168,17 @@ def _source_from_dataset(dataset: Any) -> Source:
     return Source(_name(dataset.getName()), axes, shape, dtype, load, _calibration(sizes, units))
 
 
-def _calibration(sizes: list[float], units: list[Any]) -> Calibration:
+def _states_depth(imp: Any, java: Java) -> bool:
+    """Whether we made this image, or its file gives the distance between slices."""
+    file = imp.getOriginalFileInfo()
+    in_file = file is not None and "\nspacing=" in str(java.field(file, "description"))
+    return in_file or imp.getProp(DEPTH_IS_SET) is not None
+
+
+def _calibration(sizes: list[float], units: list[Any], states_depth: bool = False) -> Calibration:
     width, height, depth = (convert(s, u, units[0]) for s, u in zip(sizes, units, strict=True))
-    # As in its files, ImageJ does not tell a depth of 1 from one that was never set.
-    depth = None if sizes[2] == 1 else depth
+    if sizes[2] == 1 and not states_depth:  # what ImageJ also holds if it was never set
+        depth = None
     return Calibration(width, height, depth, units[0], "the image's ImageJ calibration")
 
 

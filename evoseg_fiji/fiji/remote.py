@@ -118,7 +118,8 @@ def main() -> None:
     requests = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must stay out of the conversation
     java = RemoteJava(os.fdopen(0, "rb"), requests)
-    java.ask("done", menu.run(*java.receive(), java=java))
+    command, module, fiji = java.receive()
+    java.ask("done", menu.run(command, module, fiji, java))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from scipy import ndimage
 from skimage.measure import find_contours
 
 from evoseg_fiji.colours import label_colour
+from evoseg_fiji.fiji.convert import DEPTH_IS_SET
 from evoseg_fiji.fiji.java import Java
 from evoseg_fiji.io.rois import polygon_roi
 from evoseg_fiji.model import Array, Stack
@@ -29,6 +30,7 @@ def grey_image(title: str, stack: Stack, java: Java) -> Any:
     scale.pixelWidth = scale.pixelHeight = float(width)
     scale.pixelDepth = float(width * stack.z_scale)
     scale.setUnit("micron" if stack.pixel_size else "pixel")
+    imp.setProp(DEPTH_IS_SET, "true")
     imp.setSlice(len(planes) // 2 + 1)
     imp.setDisplayRange(float(planes.min()), float(planes.max()))
     return imp

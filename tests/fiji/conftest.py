@@ -9,13 +9,17 @@ import shutil
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
 
+from evoseg_fiji.errors import EngineError
 from evoseg_fiji.fiji import folder
 from evoseg_fiji.fiji.install import install
+from evoseg_fiji.io.images import write_labels
+from evoseg_fiji.io.seeds import write_seeds
 from evoseg_fiji.synthetic import make_tube
 
 HERE = Path(__file__).parent
@@ -57,6 +61,15 @@ def pytest_pyfunc_call(pyfuncitem):
 @pytest.fixture(scope="session")
 def tube():
     return make_tube(8, cell_size=16)
+
+
+@pytest.fixture(scope="session")
+def tube_files(tube, tmp_path_factory):
+    """A folder with tube.tif and its seeds, tube.zip."""
+    top = tmp_path_factory.mktemp("tube")
+    write_labels(top / "tube.tif", replace(tube.stack, pixel_size=0.5))
+    write_seeds(top / "tube.zip", tube.seeds)
+    return top
 
 
 @pytest.fixture(scope="session")
@@ -108,7 +121,7 @@ def imagej1(display, tmp_path_factory):
         pytest.skip("the test jars are absent: run .ci/jars")
     home = tmp_path_factory.mktemp("imagej") / "Zoë's ImageJ"
     shutil.copytree(TEST_JARS, home / "jars")
-    with pytest.raises(Exception, match="The menus were installed"):
+    with pytest.raises(EngineError, match="The menus were installed"):
         install(home, jars=home)
     with jvm("start_imagej1", home, display) as process:
         yield process

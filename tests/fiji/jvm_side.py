@@ -5,6 +5,7 @@ import runpy
 import tempfile
 import threading
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ def start_imagej1(home, display):
     _prepare(home, display)
     scyjava.config.add_option("-XX:TieredStopAtLevel=1")
     gateway.start_java(home, headless=False)
+    jimport("ij.ImageJ")(None, 1)  # embedded, so that it listens on no socket
     context = jimport("org.scijava.Context")()
     # SciJava's own Groovy plugin is not on Maven Central, and is this same adapter.
     groovy = jimport("org.codehaus.groovy.jsr223.GroovyScriptEngineFactory")()
@@ -79,11 +81,12 @@ class Desktop:
         path = self.home / "scripts/Plugins/EvoSeg" / f"{name}.groovy"
         return self._scripts.getScript(jimport("java.io.File")(str(path)))
 
-    def run(self, name, kind="python", **values):
-        """Run a menu script with its defaults and `values`. Returns the text of any error dialog.
+    def run(self, *arguments, **values):
+        error = self.error_of(*arguments, **values)
+        assert not error, error
 
-        `kind` is "python" for a Fiji that holds a Python, and "stock" for one that does not.
-        """
+    def error_of(self, name, kind="python", **values):
+        """Run a menu script with its defaults and `values`. Returns any error dialog's text."""
         info = self.script(name)
         given = jimport("java.util.HashMap")()
         for item in info.inputs():
@@ -91,27 +94,42 @@ class Desktop:
                 value = values.pop(str(item.getName()), item.getDefaultValue())
                 given.put(item.getName(), str(value) if isinstance(value, Path) else value)
         assert not values
-        if kind == "stock":
-            self._objects.removeObject(self._python)
         self.IJ.getErrorMessage()
         self.IJ.redirectErrorMessages(True)
-        try:
+        with self.acting_as(kind):
             self._scripts.run(info, True, given).get()
+        return " ".join(str(self.IJ.getErrorMessage() or "").split())
+
+    @contextmanager
+    def acting_as(self, kind):
+        """Be a Fiji that holds a Python ("python") or none ("stock"), and is left no process."""
+        children = psutil.Process().children()
+        if kind == "stock":
+            self._objects.removeObject(self._python)
+        try:
+            yield
         finally:
             if kind == "stock":
                 self._objects.addObject(self._python, "PythonScriptRunner")
-        assert not [p for p in psutil.Process().children() if "remote" in " ".join(p.cmdline())]
-        return " ".join(str(self.IJ.getErrorMessage() or "").split())
+        assert psutil.Process().children() == children
 
-    def press_escape_after(self, words):
-        """Press Esc once `words` are in the Log window."""
+    @contextmanager
+    def pressing_escape_at(self, word):
+        """Press Esc once the status bar shows `word`."""
+        status = jimport("ij.ImageJ").class_.getDeclaredField("statusLine")
+        status.setAccessible(True)
+        ended = threading.Event()
 
-        def press():
-            while words not in self.log():
-                threading.Event().wait(0.02)
-            self.IJ.setKeyDown(27)
+        def watch():
+            while not ended.wait(0.02):
+                if word in str(status.get(self.IJ.getInstance()).getText()):
+                    return self.IJ.setKeyDown(27)
 
-        threading.Thread(target=press, daemon=True).start()
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
 
     def log(self):
         return str(self.IJ.getLog() or "")

@@ -7,9 +7,11 @@ import threading
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 from scyjava import jimport
 
+from evoseg_fiji import segment
 from evoseg_fiji.engines.limeseg import LimeSegEngine
 from evoseg_fiji.engines.protocol import Params, Trial
 from evoseg_fiji.errors import EngineError
@@ -19,6 +21,7 @@ from evoseg_fiji.fiji.sphere_seg import write_dialog_seeds
 from evoseg_fiji.io.images import read_label_array, read_stack, write_labels
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.model import Seeds, Stack
+from evoseg_fiji.tissue import runner
 from evoseg_fiji.tissue.compare import compare
 from evoseg_fiji.tissue.labels import surfaces_to_labels
 
@@ -147,3 +150,23 @@ def test_a_second_fiji_is_refused_and_not_swapped(ij, fiji_home, tmp_path):
     (tmp_path / "jars").mkdir()
     with pytest.raises(EngineError, match="already running"):
         start_fiji(tmp_path)
+
+
+@pytest.mark.parametrize("fate", ["kill", "suspend"])
+def test_a_worker_that_dies_or_hangs_is_replaced(fiji_home, tube, monkeypatch, fate):
+    monkeypatch.setattr(runner, "GRACE", 15)
+    struck = []
+
+    def strike(progress):
+        if progress.best and not struck:
+            children = psutil.Process().children()
+            struck.extend(c for c in children if "evoseg_fiji.execution.serve" in c.cmdline())
+            getattr(struck[0], fate)()
+
+    options = {"generations": 3, "population": 4, "steps": 40, "time_limit": 15}
+    result = segment(tube.stack, tube.seeds, fiji=fiji_home, workers=2, progress=strike, **options)
+    assert len(struck) == 2
+    assert not any(worker.is_running() for worker in struck)
+    assert (result.record["complete"], result.record["runs_failed"]) == (True, 0)
+    assert result.record["versions"]["limeseg"]
+    assert result.labels.max() == 8

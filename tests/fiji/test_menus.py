@@ -1,0 +1,235 @@
+"""The shipped scripts, run by SciJava's ScriptService in both kinds of Fiji."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import fields
+
+import numpy as np
+import pytest
+import tifffile
+from scyjava import jimport
+
+from evoseg_fiji.batch.workflows import MeasureSettings
+from evoseg_fiji.cli import main
+from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.fiji import folder
+from evoseg_fiji.fiji.dialog import Dialog
+from evoseg_fiji.tissue.settings import SegmentSettings
+
+KINDS = pytest.mark.parametrize("kind", ["python", "stock"])
+PINS = {"d0": "1,5", "pressure": "0.015", "range": "2"}
+
+NOT_SETTINGS = {"input", "output", "overwrite", "seeds", "use_rois", "sheet", "workers", "pool"}
+SEGMENT_ELSEWHERE = {"fiji", "seed_units", "start_from", "steps", "population", "paper"}
+SEGMENT_ELSEWHERE |= {"max_surfels", "time_limit"}
+CORNEA_ELSEWHERE = {"generations", "parents", "offspring", "paper"}
+
+
+def command_line(*words):
+    assert main([str(word) for word in words]) == 0
+
+
+@pytest.fixture(scope="module")
+def expected(tube_files, tmp_path_factory):
+    """What the command line makes of the tube and of a cornea."""
+    top = tmp_path_factory.mktemp("expected")
+    image = make_cornea(shape=(160, 200)).image
+    tifffile.imwrite(
+        top / "eye.tif", image, imagej=True, resolution=(1, 1), metadata={"unit": "um"}
+    )
+    command_line("cornea", top / "eye.tif", "--out", top / "out")
+    pins = ["--d0", 1.5, "--pressure", 0.015, "--range", 2, "--engine", "builtin"]
+    tube, seeds = tube_files / "tube.tif", tube_files / "tube.zip"
+    command_line("segment", tube, "--seeds", seeds, *pins, "--out", top / "out")
+    return top
+
+
+@pytest.mark.parametrize(
+    ("script", "kind", "elsewhere"),
+    [
+        ("Segment_3D_Cells", SegmentSettings, SEGMENT_ELSEWHERE),
+        ("Segment_3D_Cells_in_Folder", SegmentSettings, SEGMENT_ELSEWHERE),
+        ("Analyze_Cornea", CorneaSettings, CORNEA_ELSEWHERE),
+        ("Analyze_Corneas_in_Folder", CorneaSettings, CORNEA_ELSEWHERE),
+        ("Measure_Labels", MeasureSettings, {"frame"}),
+    ],
+)
+def test_dialogs_are_in_step_with_the_settings(imagej1, script, kind, elsewhere):
+    info = imagej1.script(script)
+    items = {str(item.getName()): item for item in info.inputs() if item.getName() != "apps"}
+    types = {field.name: field.type for field in fields(kind)}
+    assert items.keys() - NOT_SETTINGS == types.keys() - elsewhere
+    assert all(item.getLabel() and item.getDescription() for item in items.values())
+    module = info.createModule()
+    for name, item in items.items():
+        module.setInput(name, item.getDefaultValue())
+        if name in types and item.getChoices():
+            offered = {str(choice).split()[0] for choice in item.getChoices()}
+            assert offered == set(re.findall(r"'(\w+)'", str(types[name]))) - {"cuda"}
+    assert Dialog(module).settings(kind) == (
+        kind(engine="builtin") if "engine" in types else kind()
+    )
+
+
+@KINDS
+def test_segment_gives_the_command_lines_labels(imagej1, kind, tube_files, expected):
+    imp = imagej1.open(tube_files / "tube.tif")
+    manager = jimport("ij.plugin.frame.RoiManager").getRoiManager()
+    manager.open(str(tube_files / "tube.zip"))
+    users = jimport("ij.measure.ResultsTable")()
+    users.addValue("mine", 1.0)
+    users.show("tube cells")
+    before = imagej1.pixels("tube.tif")
+
+    imagej1.run("Segment_3D_Cells", kind, **PINS)
+    labels = tifffile.imread(expected / "out/tube/labels.tif")
+    np.testing.assert_array_equal(imagej1.pixels("tube labels"), labels)
+    np.testing.assert_array_equal(imagej1.pixels("tube outlines"), before)
+    shown = imagej1.windows.getImage("tube labels")
+    scale = shown.getCalibration()
+    assert (scale.pixelWidth, scale.pixelDepth, scale.getUnit()) == (0.5, 1.0, "micron")
+    assert shown.getProcessor().isColorLut()
+    for outline in imagej1.windows.getImage("tube outlines").getOverlay():
+        mine = labels[outline.getPosition() - 1] == int(str(outline.getName()).split()[1])
+        assert any(mine[point.y, point.x] for point in outline.getContainedPoints())
+    assert list(imagej1.table("tube cells 2").getColumn("label")) == [*range(1, 9)]
+
+    np.testing.assert_array_equal(imagej1.pixels("tube.tif"), before)
+    assert (imp.getOverlay(), imp.changes, manager.getCount()) == (None, False, 8)
+    assert list(imagej1.table("tube cells").getHeadings()) == ["mine"]
+
+
+@KINDS
+def test_cornea_sees_the_image_as_it_is_on_screen(imagej1, kind, expected, tmp_path):
+    tifffile.imwrite(tmp_path / "œil.tif", tifffile.imread(expected / "eye.tif")[::-1])
+    imp = imagej1.open(tmp_path / "œil.tif")
+    imp.getProcessor().flipVertical()
+    imagej1.run("Analyze_Cornea", kind, pixel_size=1.0, output=tmp_path / "out")
+    labels = tifffile.imread(expected / "out/eye/labels.tif")
+    np.testing.assert_array_equal(imagej1.pixels("œil labels")[0], labels)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out/œil/labels.tif"), labels)
+    assert imagej1.windows.getImage("œil outlines").getOverlay().size() == labels.max()
+    assert imagej1.table("œil indices").getStringValue("value", 1) in ("above", "undecided")
+    imagej1.windows.setCurrentWindow(imp.getWindow())
+    assert '"Replace earlier results"' in imagej1.error_of(
+        "Analyze_Cornea", output=tmp_path / "out"
+    )
+
+
+def test_only_the_selected_area_of_a_cornea_is_analysed(imagej1, expected):
+    imagej1.open(expected / "eye.tif").setRoi(0, 0, 130, 160)
+    imagej1.run("Analyze_Cornea")
+    labels = imagej1.pixels("eye labels")[0]
+    assert labels[:, :130].any()
+    assert not labels[:, 130:].any()
+
+
+def test_measure_labels_opens_a_table(imagej1, expected):
+    imagej1.open(expected / "out/tube/labels.tif")
+    imagej1.run("Measure_Labels")
+    voxels = np.bincount(imagej1.pixels("labels.tif").ravel())[1:]
+    np.testing.assert_allclose(imagej1.table("labels cells").getColumn("volume_um3"), voxels / 4)
+
+
+def test_a_folder_goes_on_past_a_bad_image_and_says_so(imagej1, expected, tmp_path):
+    shutil.copy(expected / "eye.tif", tmp_path)
+    (tmp_path / "broken.tif").write_text("no image")
+    error = imagej1.error_of("Analyze_Corneas_in_Folder", input=tmp_path, output=tmp_path / "out")
+    assert "1 of 2 images failed" in error
+    assert (tmp_path / "out/eye/result.json").exists()
+    assert imagej1.table("out summary").size() == 2
+
+
+def test_a_folder_of_stacks_takes_the_seeds_beside_each(imagej1, tube_files, expected, tmp_path):
+    script = "Segment_3D_Cells_in_Folder"
+    imagej1.run(script, input=tube_files, output=tmp_path, workers=1, **PINS)
+    np.testing.assert_array_equal(
+        *(tifffile.imread(out / "tube/labels.tif") for out in (tmp_path, expected / "out"))
+    )
+
+
+@KINDS
+def test_escape_keeps_the_best_so_far(imagej1, kind, tube_files, expected, tmp_path):
+    imagej1.open(tube_files / "tube.tif")
+    values = {"preset": "paper", "generations": 1000, "seeds": tube_files / "tube.zip"}
+    with imagej1.pressing_escape_at("fitness"):
+        imagej1.run("Segment_3D_Cells", kind, output=tmp_path, **values)
+    assert imagej1.pixels("tube labels").any()
+    assert not json.loads((tmp_path / "tube/result.json").read_text())["complete"]
+
+
+def test_errors_name_the_fix_in_the_dialogs_words(imagej1, tube_files):
+    assert 'choose a file under "Image file"' in imagej1.error_of("Segment_3D_Cells", "stock")
+    imagej1.IJ.createImage("new", "8-bit ramp", 20, 20, 5).show()
+    assert 'Give "Z scale":' in imagej1.error_of("Segment_3D_Cells")
+    assert '"D_0" must be a number or auto' in imagej1.error_of("Segment_3D_Cells", d0="big")
+    imagej1.open(tube_files / "tube.tif")
+    assert "Manage Update Sites" in imagej1.error_of("Segment_3D_Cells", engine="limeseg")
+    assert "Manage Update Sites" in imagej1.error_of("Check_Installation")
+
+
+@pytest.mark.parametrize("python", ["/gone/python", "false"])
+def test_a_broken_python_is_a_dialog_that_names_the_fix(imagej1, python):
+    recorded = imagej1.home / "lib/evoseg/python.txt"
+    recorded.write_text(python)
+    try:
+        assert "evoseg fiji install" in imagej1.error_of("Check_Installation", "stock")
+    finally:
+        recorded.write_text(sys.executable)
+
+
+@pytest.mark.limeseg
+@KINDS
+def test_a_recorded_line_runs_limeseg(fiji_desktop, kind, tube_files):
+    fiji_desktop.open(tube_files / "tube.tif")
+    jimport("ij.plugin.frame.RoiManager").getRoiManager().open(str(tube_files / "tube.zip"))
+    with fiji_desktop.acting_as(kind):
+        fiji_desktop.IJ.runMacro(
+            'run("Segment 3D Cells", "engine=[limeseg (slow)] preset=[auto (recommended)] '
+            "use_rois=true channel=0 frame=0 nuclei=0 z_scale=0.0 pixel_size=0.0 d0=1.5 "
+            "pressure=0.015 range=2 generations=0 raw=false random_seed=0 input= seeds= output= "
+            'overwrite=false");'
+        )
+    assert fiji_desktop.pixels("tube labels").max() == 8
+    assert "limeseg" in fiji_desktop.log().lower()
+
+
+@pytest.mark.limeseg
+@pytest.mark.parametrize(
+    ("script", "image", "status"),
+    [
+        ("Segment_3D_Cells", "tube.tif", 0),
+        ("Segment_3D_Cells_in_Folder", "", 0),
+        ("Analyze_Cornea", "eye.tif", 0),
+        ("Analyze_Corneas_in_Folder", "", 0),
+        ("Measure_Labels", "out/tube/labels.tif", 0),
+        ("Analyze_Cornea", "absent.tif", 1),
+    ],
+)
+def test_headless_fiji_exits_with_the_outcome(
+    fiji_home, tube_files, expected, tmp_path, script, image, status
+):
+    values = {"input": (tube_files if "Segment" in script else expected) / image}
+    values |= {"output": tmp_path / "out"} | (PINS if "Segment" in script else {})
+    finished = subprocess.run(
+        [
+            folder.find_java(fiji_home)[1] / "bin/java",
+            "--add-opens=java.base/java.lang=ALL-UNNAMED",
+            "-Djava.awt.headless=true",
+            f"-Dimagej.dir={fiji_home}",
+            f"-Duser.home={tmp_path}",
+            *("-cp", f"{fiji_home}/jars/*", "net.imagej.Main", "--headless", "--run"),
+            fiji_home / f"scripts/Plugins/EvoSeg/{script}.groovy",
+            ",".join(f"{name}='{value}'" for name, value in values.items()),
+        ],
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert finished.returncode == status, finished.stderr
+    assert ("EvoSeg failed" in finished.stderr) == bool(status)
+    assert len(list(tmp_path.glob("out/*/result.json"))) == 1 - status
