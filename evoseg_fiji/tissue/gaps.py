@@ -10,7 +10,7 @@ from evoseg_fiji.model import Array, Stack
 
 WIDEST_GAP = 0.25
 """In cell diameters. Cells that are typically further apart are not neighbours."""
-TILE = 160
+TILE = 112
 """Gaps are closed in cubes with this many voxels a side, which bounds the memory."""
 
 
