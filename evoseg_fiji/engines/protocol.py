@@ -70,8 +70,8 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-class Run(Protocol):
-    """One trial in progress. It starts in the relaxation phase."""
+class Standing(Protocol):
+    """One trial in progress, between two slices. It starts in the relaxation phase."""
 
     @property
     def converged(self) -> bool: ...
@@ -82,6 +82,13 @@ class Run(Protocol):
     @property
     def cell_count(self) -> int: ...
 
+    def start_growth(self) -> None:
+        """Clear all convergence flags and switch on the image force and the pressure."""
+
+
+class Run(Standing, Protocol):
+    """A trial that advances on its own."""
+
     def advance(self, steps: int, deadline: float) -> int:
         """Take up to `steps` steps and return how many were taken.
 
@@ -89,35 +96,46 @@ class Run(Protocol):
         `time.perf_counter()` has passed `deadline`.
         """
 
-    def start_growth(self) -> None:
-        """Clear all convergence flags and switch on the image force and the pressure."""
-
     def surfaces(self) -> Surfaces: ...
+
+
+class Course:
+    """Decides, slice by slice, when a run stops relaxing and when it ends."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._left, self._growing = trial, RELAXATION_STEPS, False
+        self.ending: Ending | None = None
+        self.grown = 0
+
+    @property
+    def next_slice(self) -> int:
+        return min(SLICE_STEPS, self._left)
+
+    def review(self, run: Standing, steps: int, *, late: bool) -> None:
+        """Judge `run` after a slice of `steps` steps. It is `late` once its time is up."""
+        self._left -= steps
+        self.grown += steps if self._growing else 0
+        if run.surfel_count > self._trial.max_surfels:
+            self.ending = "surfels"
+        elif run.cell_count < self._trial.min_cells:
+            self.ending = "cells"
+        elif self._left and not run.converged:
+            self.ending = "time" if late else None
+        elif self._growing:
+            self.ending = "converged" if run.converged else "steps"
+        else:
+            run.start_growth()
+            self._left, self._growing = self._trial.steps, True
+            self.ending = None if self._left else "steps"
 
 
 def drive(run: Run, trial: Trial, poll: Poll) -> Outcome:
     """Relax and grow `run` in slices until it converges or its budget is spent."""
-    start = time.perf_counter()
+    start, course = time.perf_counter(), Course(trial)
     deadline = start + trial.time_limit
-
-    def phase(budget: int) -> tuple[Ending, int]:
-        done = 0
-        while done < budget:
-            poll()
-            done += run.advance(min(SLICE_STEPS, budget - done), deadline)
-            if run.surfel_count > trial.max_surfels:
-                return "surfels", done
-            if run.cell_count < trial.min_cells:
-                return "cells", done
-            if run.converged:
-                return "converged", done
-            if done < budget and time.perf_counter() > deadline:
-                return "time", done
-        return "steps", done
-
-    ending, grown = phase(RELAXATION_STEPS)[0], 0
-    if ending in ("converged", "steps"):
-        run.start_growth()
-        ending, grown = phase(trial.steps)
+    while course.ending is None:
+        poll()
+        steps = run.advance(course.next_slice, deadline)
+        course.review(run, steps, late=time.perf_counter() > deadline)
     seconds = time.perf_counter() - start
-    return Outcome(run.surfaces(), ending, grown, seconds)
+    return Outcome(run.surfaces(), course.ending, course.grown, seconds)
