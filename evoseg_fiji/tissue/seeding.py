@@ -13,7 +13,7 @@ from evoseg_fiji.tissue.seed_space import Space, divide
 
 NOISE = 1.06
 """Regions of less clarity than this are no cells."""
-CENTRED = 0.8
+CENTRED, ROUGHLY_CENTRED = 0.97, 0.8
 """A seed stays where it is if it has this share of its cell's greatest depth."""
 NO_WALL = 0.62
 """Two seeds share a cell only if the contact between their regions is weaker than this."""
@@ -75,8 +75,11 @@ def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
         doubles[row] = 0 if owner == row or not walled[row] else owner + 1
     intruding = slivers & np.isin(cells[homes], list(owners))
 
-    stays = (room >= CENTRED * best.radii) | (doubles > 0) | intruding | ~walled
-    suits = np.abs(np.log(seeds.radii / room)) < 0.25
+    # A radius drawn to fit its own cell shows care, and earns the centre the benefit of the doubt.
+    careful = len(np.unique(drawn)) > 1
+    centred = room >= (ROUGHLY_CENTRED if careful else CENTRED) * best.radii
+    stays = centred | (doubles > 0) | intruding | ~walled
+    suits = np.abs(np.log(seeds.radii / room)) < (0.25 if careful else 0.1)
     suits |= ~walled & (seeds.radii < room)
     radii = np.where(stays, np.where(suits, seeds.radii, room), best.radii)
     return Seeds(np.where(stays[:, None], seeds.centres, best.centres), radii), doubles
