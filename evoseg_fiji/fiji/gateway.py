@@ -60,7 +60,8 @@ def start_java(fiji: Path, *, headless: bool = True) -> None:
         *(f"-D{name}.dir={fiji}" for name in ("imagej", "plugins", "scijava")),
     ]
     scyjava.config.endpoints.clear()
-    scyjava.config.set_java_constraints(fetch="never")
+    # The version is known to do, and scyjava's check fails on conda's "21.0.10-internal".
+    scyjava.config.set_java_constraints(fetch="never", version="")
     scyjava.config.add_classpath(*map(str, folder.class_path(fiji)))
     scyjava.config.add_kwargs(interrupt=False)  # or Ctrl-C kills the process outright
     try:
