@@ -32,7 +32,7 @@ class BuiltinRun:
         self._stack, self._image, self._trial = stack, image, trial
         self._helpers, self._threads = helpers, threads
         self._physics = physics_of(stack, trial, growing=False)
-        self._state = np.zeros(step.CUTS + threads + 1, np.int64)
+        self._state = step.new_state(threads)
         surfels = seed_surfels(stack, trial)
         self._restock(surfels, surfels)
         self._grid = self._survey()
@@ -99,13 +99,13 @@ class BuiltinRun:
 
     def _work(self, last_step: int) -> None:
         state = self._state
-        state[[step.DRAWN, step.OPEN]] = 0
+        step.open_first_stage(state)
         state[step.LAST_STEP] = last_step
         state[step.MOST_SURFELS] = min(self._room, self._trial.max_surfels)
         arguments = (self._image, self._store, self._firsts, self._grid, self._physics, state)
         extra = min(self._threads - 1, self.surfel_count // SURFELS_PER_THREAD)
-        helping = [self._helpers.submit(step.work, *arguments) for _ in range(extra)]
-        step.work(*arguments)
+        helping = [self._helpers.submit(step.work, *arguments, k + 1) for k in range(extra)]
+        step.work(*arguments, 0)
         for helper in helping:
             if not helper.cancel():
                 helper.result()

@@ -1,8 +1,9 @@
 """The steps of a run, shared among any number of threads with the same result.
 
 A step has three stages: move the restless surfels, move the converged ones that these stirred,
-and sort. Each stage is cut into tasks. Threads draw numbered tasks from one counter and wait only
-for the stage before, so one thread can do all the work and others can join at any time.
+and sort. Each thread has a share of the surfels, which stays in its core's cache, cut into tasks.
+Once its own tasks are taken it helps with the others', so one thread can do all the work and
+others can join at any time. Whoever finishes a stage's last task opens the next stage.
 """
 
 from typing import Any
@@ -35,14 +36,15 @@ from evoseg_fiji.engines.builtin.neighbours import (
     pad_lists,
 )
 from evoseg_fiji.engines.rules import Physics
-from evoseg_fiji.jit import kernel, routine
+from evoseg_fiji.jit import inline, kernel, routine
 from evoseg_fiji.model import Array
 
 # Places in the shared `state` array. The counters that threads fight over have a cache line each.
 SIDE, COUNT, RESTLESS, STEPS, LAST_STEP, MOST_SURFELS, PLACED, PLACED_RESTLESS = range(8)
-DRAWN, FINISHED, OPEN, CUTS = 16, 32, 48, 64
-CLOSED = -1
-TASKS_PER_THREAD = 6
+FINISHED, SHARES, LINE = 16, 32, 16
+# A share's line holds its next ticket, which is TASKS × stage number + task, and its first bin.
+TICKET, FIRST_BIN = 0, 8
+TASKS, CLOSED = 8, -1
 QUEUE = 512
 
 
@@ -56,12 +58,58 @@ def _fetch_add(typing: Any, state: Any, place: Any, amount: Any) -> Any:
 
 
 @intrinsic
+def _swap(typing: Any, state: Any, place: Any, old: Any, new: Any) -> Any:
+    """Write `new` if `old` is still there, and tell whether it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = lanes.address(context, builder, state, args[0], args[1])
+        return builder.extract_value(builder.cmpxchg(pointer, *args[2:], "seq_cst"), 1)
+
+    return types.boolean(state, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
 def _peek(typing: Any, state: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = lanes.address(context, builder, state, args[0], args[1])
         return builder.load_atomic(pointer, "acquire", 8)
 
     return types.int64(state, types.int64), emit
+
+
+def new_state(threads: int) -> Array:
+    return np.zeros(SHARES + LINE * (threads + 1), np.int64)
+
+
+def open_first_stage(state: Array) -> None:
+    state[SHARES + TICKET :: LINE] = 0
+
+
+@inline
+def _threads(state: Array) -> int:
+    return (len(state) - SHARES) // LINE - 1
+
+
+@inline
+def _tasks(state: Array, stage: int) -> int:
+    """In each share."""
+    return 1 if stage % 3 == 2 or _threads(state) == 1 else TASKS - 1
+
+
+@routine
+def _claim(state: Array, home: int) -> tuple[int, int]:
+    """Wait for a task, of share `home` if it has any left. Returns its share and its ticket."""
+    threads = _threads(state)
+    while True:
+        stage = _peek(state, SHARES + LINE * home) // TASKS
+        if stage < 0:
+            return home, CLOSED
+        for other in range(home, home + threads):
+            share = other % threads
+            ticket = _peek(state, SHARES + LINE * share)
+            free = ticket // TASKS == stage and ticket % TASKS < _tasks(state, stage)
+            if free and _swap(state, SHARES + LINE * share, ticket, ticket + 1):
+                return share, ticket
 
 
 @routine
@@ -146,10 +194,11 @@ def _publish(store: Store, state: Array, grid: Grid, count: int, restless: int) 
     side = 1 - state[SIDE]
     state[SIDE], state[COUNT], state[RESTLESS] = side, count, restless
     state[PLACED] = state[PLACED_RESTLESS] = 0
-    threads = len(state) - CUTS - 1
-    state[CUTS], state[CUTS + threads] = 0, grid.bins
+    threads = _threads(state)
     for share in range(1, threads):
-        state[CUTS + share] = store.keys[side, count * share // threads] >> 2 if count else 0
+        first = store.keys[side, count * share // threads] >> 2 if count else 0
+        state[SHARES + LINE * share + FIRST_BIN] = first
+    state[SHARES + LINE * threads + FIRST_BIN] = grid.bins
 
 
 @kernel
@@ -187,35 +236,31 @@ def survey(surfels: Array, box: Array, alive: Array) -> None:
 
 @kernel
 def work(
-    image: Array, store: Store, firsts: Array, grid: Grid, physics: Physics, state: Array
+    image: Array, store: Store, firsts: Array, grid: Grid, physics: Physics, state: Array, home: int
 ) -> None:
     """Take steps until the last one, convergence, or more than `state[MOST_SURFELS]` surfels."""
     lists = np.empty((WIDTH, LIST_LENGTH), np.uint32)
     queue = np.empty(QUEUE + WIDTH, np.uint32)
     nearby = Nearby(np.empty_like(store.coarse), np.empty(len(store.stirred), np.uint32))
-    threads = len(state) - CUTS - 1
-    moves = 1 if threads == 1 else TASKS_PER_THREAD * threads
+    threads = _threads(state)
     while True:
-        step, task = divmod(_fetch_add(state, DRAWN, 1), 2 * moves + threads)
-        stage = min(task // moves, 2)
-        task -= stage * moves
-        while _peek(state, OPEN) != 3 * step + stage:
-            if _peek(state, OPEN) == CLOSED:
-                return
-
+        share, ticket = _claim(state, home)
+        if ticket == CLOSED:
+            return
+        number, task = divmod(ticket, TASKS)
+        stage, tasks = number % 3, _tasks(state, number)
         side, count = state[SIDE], state[COUNT]
         if stage == 2:
-            low, high = state[CUTS + task], state[CUTS + task + 1]
-            placed, restless = sort_bins(store, firsts, side, count, low, high)
+            place = SHARES + LINE * share + FIRST_BIN
+            placed, restless = sort_bins(store, firsts, side, count, state[place], state[place + LINE])
             _fetch_add(state, PLACED, placed)
             _fetch_add(state, PLACED_RESTLESS, restless)
         else:
-            start, stop = count * task // moves, count * (task + 1) // moves
-            _move(
-                image, store, firsts, grid, physics, side, start, stop, stage, lists, queue, nearby
-            )
+            part, parts = share * tasks + task, threads * tasks
+            start, stop = count * part // parts, count * (part + 1) // parts
+            _move(image, store, firsts, grid, physics, side, start, stop, stage, lists, queue, nearby)
 
-        if _fetch_add(state, FINISHED, 1) + 1 == (threads if stage == 2 else moves):
+        if _fetch_add(state, FINISHED, 1) + 1 == threads * tasks:
             state[FINISHED] = 0
             ended = False
             if stage == 2:
@@ -223,4 +268,6 @@ def work(
                 state[STEPS] += 1
                 ended = state[STEPS] == state[LAST_STEP] or state[RESTLESS] == 0
                 ended = ended or state[COUNT] > state[MOST_SURFELS]
-            _fetch_add(state, OPEN, CLOSED - state[OPEN] if ended else 1)
+            spent, following = number * TASKS + tasks, CLOSED if ended else (number + 1) * TASKS
+            for share in range(threads):
+                _swap(state, SHARES + LINE * share, spent, following)
