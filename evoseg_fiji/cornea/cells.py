@@ -10,36 +10,48 @@ from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nea
 from evoseg_fiji.cornea.survey import Survey
 from evoseg_fiji.model import Array
 
-_CELL_WIDTH = 19.0  # in pixels: what the image is scaled to for the network
+_CELL_WIDTH = 17.5  # in pixels: what the image is scaled to for the network
+_NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
 _MOST_PIXELS = 24e6  # enlarging stops here, to bound memory
-_PEAK = 0.25  # the least chance of a cell's centre that starts a region
+_PEAK = 0.2  # the least chance of a cell's centre that starts a region
 _VOID = 0.03  # below this clarity no region grows
 _MOST_BARE = 0.3  # a cell with a larger share of bare pixels is not whole
 _SMALLEST_PATCH = 10  # fewer cells together may be a chance pattern
+_ENOUGH = 1.6  # Σ (clarity − CLEAR)² of a readable image: 10 cells at 0.7, or 160 at 0.4
 
 
 def find_cells(image: Array, found: Survey) -> Mosaic:
     """Divide an image from 0 to 1 into cells, and decide which of them can be trusted."""
-    zoom = min(_CELL_WIDTH / found.cell_width, max(1, (_MOST_PIXELS / image.size) ** 0.5))
-    scaled = resize(image, fitted_shape(image.shape, zoom))
-    border, centre, bareness = predict("borders", 1 - scaled if found.bright_borders else scaled)
-
-    clear = clarity(border)
-    sharp, bare = sharp_and_bare(clear, resize(bareness, clear.shape))
-    void = (clear < _VOID) | ndimage.binary_erosion(bare, iterations=2, border_value=1)
-    markers, count = _markers(centre, resize_nearest(void, image.shape))
-    regions = flood(resize((border - centre + 1) / 2, image.shape), markers)
+    height, markers, count, clear, sharp, bare = _read(image, found)
+    regions = flood(height, markers)
     np.maximum(regions, 0, out=regions)
 
     coarse = resize_nearest(regions, clear.shape).ravel()
     samples = np.maximum(areas_of(coarse, count), 1)
     counted = whole_regions(regions, count)
-    counted &= np.bincount(coarse, clear.ravel(), count) / samples > CLEAR
+    surplus = np.bincount(coarse, clear.ravel(), count) / samples - CLEAR
+    counted &= surplus > 0
     counted &= np.bincount(coarse, bare.ravel(), count) / samples < _MOST_BARE
     counted &= _patch_sizes(regions, counted) >= _SMALLEST_PATCH
+    counted &= (surplus[counted] ** 2).sum() >= _ENOUGH
 
     sharp, bare = (resize_nearest(mask, image.shape) for mask in (sharp, bare))
     return Mosaic(regions, counted, sharp | counted[regions], bare)
+
+
+def _read(image: Array, found: Survey) -> tuple[Array, Array, int, Array, Array, Array]:
+    """All that is needed of the network's maps, which are too large to keep."""
+    zoom = min(
+        _CELL_WIDTH / max(found.cell_width, _NARROWEST), max(1, (_MOST_PIXELS / image.size) ** 0.5)
+    )
+    scaled = resize(image, fitted_shape(image.shape, zoom))
+    border, centre, bareness = predict("borders", 1 - scaled if found.bright_borders else scaled)
+
+    clear = clarity(border)
+    sharp, bare = sharp_and_bare(clear, *(resize(v, clear.shape) for v in (bareness, scaled)))
+    void = (clear < _VOID) | ndimage.binary_erosion(bare, iterations=2, border_value=1)
+    markers, count = _markers(centre, resize_nearest(void, image.shape))
+    return resize((border - centre + 1) / 2, image.shape), markers, count, clear, sharp, bare
 
 
 def _markers(centre: Array, void: Array) -> tuple[Array, int]:

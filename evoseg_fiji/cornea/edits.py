@@ -49,11 +49,9 @@ def edit(
     counted = np.pad(counted, (0, count - len(counted)), constant_values=True)
     counted &= whole_regions(regions, count, within) & (areas_of(regions, count) > 0)
     added, removed = int(counted.sum()) - kept, int(mosaic.counted.sum()) - kept
-    tally = {
-        "added": added,
-        "removed": removed,
-        "ignored": len(add) + len(remove) - added - removed,
-    }
+    heeded = np.unique(regions[*add.T])
+    ignored = len(add) - int((edited & counted)[heeded].sum()) + len(remove) - removed
+    tally = {"added": added, "removed": removed, "ignored": ignored}
     new = (edited & counted)[regions]
     interiors = None if mosaic.interiors is None else mosaic.interiors | new
     sharp, bare = mosaic.sharp | new, mosaic.bare & ~new

@@ -10,6 +10,7 @@ from evoseg_fiji.model import Array
 
 _MISFIT = 0.006
 """The mean squared distance from outline to polygon, over the area, that is worth one corner."""
+_INSET = 0.7  # pixels
 _SPARE = 16  # places kept free for junctions
 _TABLE_5 = {4: 1.6, 5: 1.4, 6: 1.2, 7: 1.0}
 
@@ -76,6 +77,9 @@ def overlap_fitness(
         gain = light * (inside * (settings.reward + 2 * settings.penalty) - settings.penalty)
         running = np.zeros((gain.shape[0], gain.shape[1] + 1))
         np.cumsum(gain / light[inside].sum(), 1, out=running[:, 1:])
+        # The paper's corners are the centres of border pixels, which lie inside the outline.
+        inward = corners.mean(0) - corners
+        corners = corners + _INSET * inward / (np.hypot(*inward.T)[:, None] + 1)
         _score_overlap(corners - low, running, float(settings.penalty), scores)
     return problems
 
@@ -168,7 +172,7 @@ def _score_overlap(corners: Array, running: Array, penalty: float, scores: Array
             y, x = corners[start, 0], corners[start, 1]
             dy, dx = corners[stop, 0] - y, corners[stop, 1] - x
             total = 0.0
-            for row in range(min(y, y + dy), max(y, y + dy)):
+            for row in range(int(min(y, y + dy) + 0.5), int(max(y, y + dy) + 0.5)):
                 total += running[row, int(x + (row + 0.5 - y) * dx / dy + 0.5)]
             total = total if dy > 0 else -total
             scores[start, stop], scores[stop, start] = total - penalty, -total

@@ -27,7 +27,7 @@ def _flood(levels: Array, labels: Array, width: int, queue: Array, following: Ar
     """`queue` holds the first and last pixel of each level, and `following` links the rest."""
     for pixel in range(len(labels)):
         if labels[pixel] != 0:
-            _push(pixel, np.int64(levels[pixel]), queue, following)
+            _push(pixel, max(levels[pixel], 0), queue, following)
     for level in range(_LEVELS):
         pixel = queue[0, level]
         while pixel >= 0:
@@ -40,7 +40,7 @@ def _flood(levels: Array, labels: Array, width: int, queue: Array, following: Ar
             ):
                 if inside and labels[other] == 0:
                     labels[other] = labels[pixel]
-                    _push(other, max(np.int64(levels[other]), level), queue, following)
+                    _push(other, max(levels[other], level), queue, following)
             pixel = following[pixel]
 
 

@@ -1,6 +1,6 @@
 """The optional inputs of an analysis, checked against the image."""
 
-import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ def load_region(roi: Any, shape: tuple[int, ...]) -> Array | None:
     """A mask, from area ROIs in a file or from an array."""
     if roi is None:
         return None
-    mask = read_mask(roi, shape) if isinstance(roi, str | os.PathLike) else np.asarray(roi, bool)
+    mask = read_mask(roi, shape) if isinstance(roi, str | Path) else np.asarray(roi, bool)
     _check_shape("The ROI's mask", mask, shape)
     if not mask.any():
         raise InputError("The ROI covers no pixel of the image. Was it drawn on another image?")
@@ -24,8 +24,8 @@ def load_region(roi: Any, shape: tuple[int, ...]) -> Array | None:
 
 def load_points(source: Any, shape: tuple[int, ...], purpose: str) -> Array:
     """Whole (y, x) pixels, from point ROIs in a file or from an array."""
-    if isinstance(source, str | os.PathLike):
-        source = read_points(os.fspath(source))
+    if isinstance(source, str | Path):
+        source = read_points(source)
     points = np.asarray([] if source is None else source, float)
     if points.size and points.shape[1:] != (2,):
         raise InputError(f"Give the cells to {purpose} as point ROIs, or as rows of y, x.")
@@ -35,7 +35,7 @@ def load_points(source: Any, shape: tuple[int, ...], purpose: str) -> Array:
             f"A point of the cells to {purpose} lies outside the image. Were the points set on "
             "another image?"
         )
-    return points.astype(int)
+    return np.asarray(points, int)
 
 
 def load_reference(truth: Any, shape: tuple[int, ...]) -> Array | None:

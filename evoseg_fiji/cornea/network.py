@@ -2,7 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, Literal
 
 import numpy as np
@@ -23,7 +23,7 @@ def resize(image: Array, shape: tuple[int, ...]) -> Array:
     """A float32 image resampled to `shape`, without aliasing."""
     if image.shape == shape:
         return image
-    return np.asarray(Image.fromarray(image).resize(shape[::-1], Image.Resampling.BICUBIC))
+    return np.asarray(Image.fromarray(image).resize((shape[1], shape[0]), Image.Resampling.BICUBIC))
 
 
 def resize_nearest(image: Array, shape: tuple[int, ...]) -> Array:
@@ -43,25 +43,23 @@ def predict(name: Name, image: Array) -> Array:
 
     The scout's maps have one value for each block of 16 × 16 pixels.
     """
-    step = _BLOCK if name == "scout" else 1
-    rows = []
-    for outer_y, inner_y in _spans(image.shape[0], step):
-        row = []
-        for outer_x, inner_x in _spans(image.shape[1], step):
-            tile = np.ascontiguousarray(image[None, None, outer_y, outer_x])
-            row.append(_session(name).run(None, {"image": tile})[0][0, :, inner_y, inner_x])
-        rows.append(row)
-    return np.block(rows)
+    count, step = (2 * len(SIZE_BINS), _BLOCK) if name == "scout" else (3, 1)
+    maps = np.empty((count, image.shape[0] // step, image.shape[1] // step), np.float32)
+    for rows, columns in product(*(_spans(side, step) for side in image.shape)):
+        source, kept, target = zip(rows, columns, strict=True)
+        tile = np.ascontiguousarray(image[None, None, *source])
+        maps[:, *target] = _session(name).run(None, {"image": tile})[0][0, :, *kept]
+    return maps
 
 
-def _spans(side: int, step: int) -> list[tuple[slice, slice]]:
-    """Overlapping tiles along one axis, and the part of each tile's output to keep."""
+def _spans(side: int, step: int) -> list[tuple[slice, slice, slice]]:
+    """Overlapping tiles along one axis: the input, the output to keep, and where that goes."""
     cuts = np.linspace(0, side // _BLOCK, -(-side // _TILE) + 1).astype(int) * _BLOCK
     spans = []
     for start, stop in pairwise(cuts):
         first = max(start - _OVERLAP, 0)
         kept = slice((start - first) // step, (stop - first) // step)
-        spans.append((slice(first, stop + _OVERLAP), kept))
+        spans.append((slice(first, stop + _OVERLAP), kept, slice(start // step, stop // step)))
     return spans
 
 
@@ -74,6 +72,7 @@ def _session(name: Name) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = min(usable_cpus(), 8)
+    options.enable_mem_pattern = False  # it would keep a block of memory for each tile shape
     options.add_session_config_entry("session.force_spinning_stop", "1")
     model = (files("evoseg_fiji.cornea") / "weights" / f"{name}.onnx").read_bytes()
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -8,6 +8,7 @@ from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, whole_regions
 from evoseg_fiji.cornea.settings import CorneaPaperSettings
 from evoseg_fiji.model import Array
 
+_NIBLACK = 0.2  # standard deviations from the local mean towards the borders
 _SPECK = 12  # pixels
 _LARGEST = 4.0  # times the median; a larger region is several cells with a broken border
 
@@ -29,7 +30,9 @@ def find_cells(image: Array, settings: CorneaPaperSettings) -> Mosaic:
     disc = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius
     dilated = ndimage.grey_dilation(borders, footprint=disc)  # 3.2
     if settings.threshold is None:
-        level = ndimage.uniform_filter(dilated, 2 * settings.area_radius + 1)
+        window = 2 * settings.area_radius + 1
+        level = ndimage.uniform_filter(borders, window)
+        level += _NIBLACK * np.abs(ndimage.uniform_filter((borders - level) ** 2, window)) ** 0.5
     else:
         level = 1 - settings.threshold if dark else settings.threshold
     filled, count = ndimage.label(dilated < level)  # 3.3 and 3.4

@@ -1,7 +1,7 @@
 """Fits a polygon to each counted cell with the evolution strategy."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from evoseg_fiji.model import Array
 from evoseg_fiji.progress import OnProgress, Progress
 
 _BATCH = 96
+_FUTILE_CHILDREN = 300  # in a row, after which the default strategy has converged
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,25 @@ def fit_polygons(
 
 
 def _strategy(settings: CorneaSettings) -> Strategy:
-    sizes, paper = (settings.parents, settings.offspring, settings.generations), settings.paper
-    if settings.preset == "paper":
-        weights = corner_weights(paper.weighting)
-        return Strategy(*sizes, weights, 4, paper.move_probability, paper.count_probability, False)
-    return Strategy(*sizes, (1.0,) * 11, 3, 0.2, 0.6, add_anywhere=True)
+    ours = Strategy(
+        settings.parents,
+        settings.offspring,
+        settings.generations,
+        weights=(1.0,) * 11,
+        fewest=3,
+        move_probability=0.2,
+        count_probability=0.6,
+        add_anywhere=True,
+        patience=1 + _FUTILE_CHILDREN // settings.offspring,
+    )
+    if settings.preset == "auto":
+        return ours
+    return replace(
+        ours,
+        weights=corner_weights(settings.paper.weighting),
+        fewest=4,
+        move_probability=settings.paper.move_probability,
+        count_probability=settings.paper.count_probability,
+        add_anywhere=False,
+        patience=settings.generations,
+    )

@@ -64,7 +64,7 @@ class CorneaResult(ABC):
 
     def summary(self) -> dict[str, Any]:
         """The row of `summary.csv`."""
-        row = {}
+        row: dict[str, Any] = {}
         for name in _SUMMARY:
             if name.endswith("_interval"):
                 ends = (name.replace("interval", end) for end in ("low", "high"))

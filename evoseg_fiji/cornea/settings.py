@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Literal, get_args
 
 from evoseg_fiji.errors import InputError
@@ -19,14 +20,19 @@ def _need(holds: bool, name: str, value: object, rule: str) -> None:
 def _need_positive(settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
-        holds = isinstance(value, int | float) and 0 < value < math.inf
+        holds = isinstance(value, Real) and 0 < float(value) < math.inf
         _need(holds, name, value, "a number above 0")
 
 
 def _need_whole(settings: object, least: int, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
-        _need(isinstance(value, int) and value >= least, name, value, f"a whole number ≥ {least}")
+        _need(
+            isinstance(value, Integral) and int(value) >= least,
+            name,
+            value,
+            f"a whole number ≥ {least}",
+        )
 
 
 def _need_choice(settings: object, name: str, choices: object) -> None:
@@ -44,7 +50,7 @@ class CorneaPaperSettings:
     """Whether the borders are darker or brighter than the cells."""
     sharp_radius: int = 3
     """Radius in pixels within which the range of intensity is taken."""
-    sharp_contrast: float = 0.1
+    sharp_contrast: float = 0.05
     """A pixel is sharp if that range exceeds this share of the image's range."""
     area_radius: int = 15
     """Radius in pixels within which sharp pixels are counted."""
@@ -53,10 +59,10 @@ class CorneaPaperSettings:
     dilation_radius: int = 1
     """Radius in pixels by which the borders are widened."""
     threshold: float | None = None
-    """Border level, from 0 (black) to 1 (white). Default: the mean within the area radius."""
+    """Border level, from 0 (black) to 1 (white). Default: from the local mean and spread."""
     reward: float = 1.0
     """α1, earned by each cell pixel that the polygon covers."""
-    penalty: float = 0.9
+    penalty: float = 0.95
     """α2, paid for each cell pixel it misses and each pixel it covers outside the cell."""
     move_probability: float = 0.3
     """Chance that a mutation moves a given corner."""
@@ -86,7 +92,7 @@ class CorneaSettings:
     min_density: float = 2000.0
     """The density in cells/mm² that the verdict compares with."""
     generations: int = 100
-    """Generations of the evolution strategy for each cell."""
+    """The most generations of the evolution strategy for each cell."""
     parents: int = 1
     """μ, the polygons that survive a generation."""
     offspring: int = 10

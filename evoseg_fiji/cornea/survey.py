@@ -69,7 +69,7 @@ def survey(image: Array, region: Array | None = None) -> Survey:
         trust[bins] += trusted
     votes /= np.maximum(trust, 1)
     broad = np.stack([np.convolve(row, [1, 2, 1], "same") for row in votes])
-    bright, peak = np.unravel_index(broad.argmax(), broad.shape)
+    bright, peak = divmod(int(broad.argmax()), len(trust))
     near = np.arange(max(peak - 2, 0), min(peak + 3, len(trust)))
     position = np.average(near, weights=votes[bright, near] + 1e-12)
     return Survey(float(SIZE_BINS[0] * 2 ** (position / _PER_OCTAVE)), bool(bright) != turned)

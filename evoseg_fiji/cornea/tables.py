@@ -7,6 +7,8 @@ from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts
 from evoseg_fiji.cornea.polygons import Fit
 from evoseg_fiji.model import Array
 
+_STRIP = 256  # rows at a time, to bound memory
+
 
 def cell_table(
     mosaic: Mosaic, labels: Array, fit: Fit, edited: Array, pixel_size: float | None
@@ -16,10 +18,7 @@ def cell_table(
     first, second = contacts(mosaic.regions)
     neighbours = np.bincount(first[second > 0], minlength=len(mosaic.counted))
     areas = areas_of(labels, count)[1:]
-    y, x = (
-        np.bincount(labels.ravel(), np.broadcast_to(axis, labels.shape).ravel(), count)[1:] / areas
-        for axis in np.ogrid[0.0 : labels.shape[0], 0.0 : labels.shape[1]]
-    )
+    y, x = _coordinate_sums(labels, count)[:, 1:] / areas
     columns = {
         "label": np.arange(1, count),
         "corners": np.array([len(corners) for corners in fit.polygons], int),
@@ -32,6 +31,15 @@ def cell_table(
         "added_by_user": edited[mosaic.counted],
     }
     return pd.DataFrame(columns)
+
+
+def _coordinate_sums(labels: Array, count: int) -> Array:
+    sums = np.zeros((2, count))
+    for top in range(0, len(labels), _STRIP):
+        strip = labels[top : top + _STRIP]
+        y, x = np.indices(strip.shape, float).reshape(2, -1)
+        sums += [np.bincount(strip.ravel(), values, count) for values in (y + top, x)]
+    return sums
 
 
 def history_table(fit: Fit) -> pd.DataFrame:

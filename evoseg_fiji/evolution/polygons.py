@@ -35,6 +35,8 @@ class Strategy:
     """Chance that a child gains or loses a corner instead."""
     add_anywhere: bool
     """Whether a new corner may arise anywhere, or only as a mutated copy of another."""
+    patience: int
+    """The search ends after this many generations without a better polygon."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def evolve(problems: Problems, strategy: Strategy, seeds: Array) -> tuple[Array,
         float(strategy.move_probability),
         float(strategy.count_probability),
         strategy.add_anywhere,
+        strategy.patience,
         np.zeros((members, len(weights)), np.int64),
         np.zeros(members, np.int64),
         np.zeros(members),
@@ -94,6 +97,7 @@ def _evolve(
     move_probability: float,
     count_probability: float,
     add_anywhere: bool,
+    patience: int,
     genes: Array,
     counts: Array,
     fitness: Array,
@@ -108,6 +112,12 @@ def _evolve(
         size = sizes[k]
         step, successes = size / 8, 0
         for generation in range(history.shape[1]):
+            if (
+                generation > patience
+                and history[k, generation - 1 - patience] == fitness[ranking[0]]
+            ):
+                history[k, generation] = fitness[ranking[0]]
+                continue
             for rank in range(parents if generation else 0, members if generation else parents):
                 row, to_beat = ranking[rank], np.inf
                 if generation == 0:

@@ -40,7 +40,7 @@ def expose(
     image = light * (1 + contrast * image).clamp(min=0.03)
     edge = dice.ramp() - side * dice.uniform(0.15, 0.5) + dice.smooth(8) * dice.uniform(0, 3)
     glare = torch.sigmoid(edge / dice.log(0.7, 10)) * dice.chance(0.1)
-    image = image + glare * dice.uniform(0.4, 1.2)
+    image = torch.lerp(image, light + dice.uniform(0.25, 1) + dice.smooth(6) * 0.02, glare)
 
     noise = dice.noise(dice.log(0.25, 1.3), 1 + dice.maybe(0.3, 0, 1.5))
     loudness = dice.log(0.015, 0.42) * (1 - 0.4 * coherent) * (1 - plain * dice.chance(0.3))
@@ -53,10 +53,12 @@ def expose(
     curved = ramp + (dice.y**2 + dice.x**2 - ramp**2) * dice.maybe(0.8, 0, 0.003)
     upright = torch.where(dice.chance(0.5) > 0, dice.y + 0 * dice.x, dice.x + 0 * dice.y)
     beyond = torch.lerp(curved, upright * (2 * dice.chance(0.5) - 1), dice.chance(0.5))
-    frame = torch.sigmoid((beyond - side * dice.uniform(0.1, 0.48)) / dice.log(0.2, 2))
+    frame = torch.sigmoid((beyond - side * dice.uniform(0.1, 0.48)) / dice.log(0.2, 5))
     frame = frame * dice.chance(0.2)
     seen = (1 - frame) * (1 - glare) * (image < 1)
-    image = torch.lerp(image.clamp(0, 1), dice.chance(0.12), frame)
+    image = torch.lerp(
+        image.clamp(0, 1), (dice.chance(0.12) - image * dice.maybe(0.5, 0, 0.3)).abs(), frame
+    )
 
     compressed = _compress(dice, image, contrast * dice.log(0.02, 0.5))
     image = torch.lerp(image, compressed.clamp(0, 1), dice.chance(0.35 - 0.3 * coherent))

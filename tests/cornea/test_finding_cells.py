@@ -1,0 +1,121 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from evoseg_fiji import analyze_cornea
+from evoseg_fiji.cornea import network
+from evoseg_fiji.cornea.flood import flood
+from evoseg_fiji.cornea.survey import intensity
+from evoseg_fiji.cornea.synthetic import make_cornea
+
+
+def analyse(image, pixel_size=1):
+    return analyze_cornea(image, pixel_size=pixel_size, generations=1)
+
+
+@pytest.mark.parametrize("density", [800, 1800, 3500])
+def test_density_has_no_bias(density):
+    cornea = make_cornea(density, shape=(350, 400), seed=density)
+    result = analyse(cornea.image)
+    assert result.density == pytest.approx(cornea.density, rel=0.01)
+    assert result.record["bare_percent"] < 0.5
+
+
+def test_counted_cells_are_whole_and_touch_without_gaps(field):
+    labels = field.labels
+    assert not np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]].any()
+    assert (ndimage.binary_fill_holes(labels) == (labels > 0)).all()
+    assert np.bincount(labels.ravel())[1:].tolist() == field.cells["area_px"].tolist()
+
+
+def test_a_negative_gives_the_same_cells(cornea, field):
+    negative = analyse(255 - cornea.image)
+    assert (field.record["borders"], negative.record["borders"]) == ("dark", "bright")
+    assert negative.density == pytest.approx(field.density, rel=0.001)
+
+
+@pytest.mark.parametrize("zoom", [0.5, 0.7, 3])
+def test_magnification_does_not_change_the_density(cornea, field, zoom):
+    image = network.resize(np.float32(cornea.image), (round(240 * zoom), round(300 * zoom)))
+    assert analyse(image, 1 / zoom).density == pytest.approx(field.density, rel=0.02)
+
+
+def test_blurred_edges_are_left_out_and_are_not_bare():
+    image = make_cornea(shape=(400, 400)).image.astype(float)
+    radius = np.hypot(*np.ogrid[-200:200, -200:200])
+    blurred = image + np.clip((radius - 110) / 50, 0, 1) * (
+        ndimage.gaussian_filter(image, 12) - image
+    )
+    result = analyse(blurred.round())
+    assert result.density == pytest.approx(2500, rel=0.02)
+    assert result.sharp[radius < 100].all()
+    assert not result.labels[radius > 190].any()
+    assert result.record["bare_percent"] < 1
+
+
+@pytest.mark.parametrize(("radius", "level"), [(1, 0.2), (2, 1.0), (5, 0.7)])
+def test_bare_patches_are_measured_and_lower_only_the_second_density(radius, level):
+    cornea = make_cornea(shape=(320, 400), bare_share=0.2, bare_radius=radius, bare_level=level)
+    record, bare = analyse(cornea.image).record, np.mean(cornea.truth == 0)
+    assert record["bare_percent"] == pytest.approx(100 * bare, abs=2.5)
+    assert record["density"] == pytest.approx(cornea.density, rel=0.02)
+    assert record["density_with_bare"] == pytest.approx(2500 * (1 - bare), rel=0.04)
+
+
+def test_a_frame_and_glare_are_not_bare(cornea):
+    image = cornea.image // 2 + 20
+    image[:, :50], image[:, -40:] = 243, 6
+    result = analyse(image)
+    assert result.record["bare_percent"] < 1
+    assert result.density == pytest.approx(cornea.density, rel=0.03)
+
+
+def _compressed(image):
+    buffer = io.BytesIO()
+    Image.fromarray(np.uint8(image)).save(buffer, "jpeg", quality=40)
+    return np.asarray(Image.open(buffer))
+
+
+NOISE = np.random.default_rng(0).normal(size=(256, 256))
+NO_CELLS = {
+    "blank": np.full((100, 100), 7),
+    "tiny": NOISE[:5, :9],
+    "sliver": NOISE[:2],
+    "noise": NOISE,
+    "mottle": ndimage.gaussian_filter(NOISE, 4),
+    "ramp": np.add.outer(np.arange(200), np.arange(200)),
+    "stripes": np.sin(np.arange(256) / 3) + 0.1 * NOISE,
+    "jpeg blocks": _compressed(120 + 40 * ndimage.gaussian_filter(NOISE, 3) + np.arange(256) / 4),
+}
+
+
+@pytest.mark.parametrize("preset", ["auto", "paper"])
+@pytest.mark.parametrize("kind", NO_CELLS)
+def test_an_image_without_cells_has_no_density(kind, preset):
+    result = analyze_cornea(NO_CELLS[kind], pixel_size=1, preset=preset)
+    assert (result.readable, result.density, result.verdict) == (False, None, "undecided")
+    assert not result.labels.any()
+
+
+def test_faint_cells_in_the_low_bits_of_a_colour_image_are_found(cornea, field):
+    image = np.dstack([30000 + cornea.image.astype(np.uint16) // k for k in (4, 2, 8)])
+    assert analyse(image).density == pytest.approx(field.density, rel=0.005)
+
+
+def test_intensity_follows_equation_1():
+    assert intensity(np.array([[[100, 200, 50]]], np.uint8))[0, 0] == pytest.approx(153.5)
+
+
+def test_tiles_leave_no_seam(cornea, monkeypatch):
+    image = np.float32(cornea.image[:, :288] / 255)
+    whole = network.predict("borders", image)
+    monkeypatch.setattr(network, "_TILE", 160)
+    assert np.abs(network.predict("borders", image) - whole).max() < 0.05
+
+
+def test_floods_meet_on_the_ridge():
+    height = np.array([[0, 0.1, 0.2, 0.3, 0.9, 0.4, 0]])
+    assert flood(height, np.array([[1, 0, 0, 0, 0, 0, -1]])).tolist() == [[1, 1, 1, 1, 1, -1, -1]]
