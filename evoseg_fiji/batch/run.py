@@ -135,6 +135,7 @@ def _run_here(
 ) -> None:
     for job in jobs:
         progress = partial(ledger.relay, job.name)
+        progress(Progress("Starting"))
         ended = worker.run_job(job, replace(means, progress=progress), started)
         ledger.add(job, ended)
         if ended.row["status"] == "interrupted":

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.resume import fingerprint
@@ -22,13 +22,14 @@ class Ended:
     message: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class ImageWorker:
     """Runs jobs for a caller who holds the output folder's lock."""
 
     output: Output
     round: str | None
     """As in `Earlier`."""
+    _collected: float = field(default_factory=time.monotonic, init=False)
 
     def run(self, items: Sequence[Job], poll: Callable[[], None]) -> list[Ended]:
         if not self.output.staging.is_dir():
@@ -48,9 +49,10 @@ class ImageWorker:
         except Exception as error:
             return failure(explain(error))
         finally:
-            # A reference cycle may hold the image. After a quick one, collecting costs too much.
-            if time.time() - started > 2:
+            # A reference cycle may hold the image. Collecting after each quick one costs too much.
+            if time.monotonic() - self._collected > 5:
                 gc.collect()
+                self._collected = time.monotonic()
 
     def _run_remotely(self, job: Job) -> Ended:
         if not workflow_of(job.settings).searches:

@@ -18,27 +18,19 @@ def shown_progress() -> Iterator[OnProgress]:
     if not sys.stderr.isatty():
         yield Log()
         return
-    from rich import progress as bars
     from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
 
-    columns = (
-        bars.SpinnerColumn(),
-        bars.BarColumn(12),
-        bars.TextColumn("{task.description}", markup=False),
-    )
-    console = Console(stderr=True, soft_wrap=True)
-    with bars.Progress(
-        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as display:
-        task = display.add_task("Starting", total=None)
-        notices = _Notices()
+    spinner, notices = Spinner("dots", "Starting"), _Notices()
 
-        def show(progress: Progress) -> None:
-            notices.show(progress)
-            display.update(
-                task, description=line(progress), completed=progress.done, total=progress.total or 1
-            )
+    def show(progress: Progress) -> None:
+        notices.show(progress)
+        spinner.update(text=Text(line(progress)))
 
+    console = Console(stderr=True)
+    with Live(spinner, console=console, transient=True, redirect_stdout=sys.stdout.isatty()):
         yield show
 
 

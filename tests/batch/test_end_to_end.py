@@ -138,7 +138,7 @@ def test_limeseg_runs_on_a_scheduler(here, cluster, spread, summary):
     if spread == "individuals":
         Path("in/b.tif").unlink()
     call = ["segment", "in", "--out", "out", "--scheduler", cluster.address, "--fiji", FIJI]
-    assert main([*call, "--generations", "1", "--population", "4"]) == 0
+    assert main([*call, "--generations", "1", "--population", "2", "--steps", "60"]) == 0
     for name in summary():
         assert record(f"out/{name}")["engine"] == "limeseg"
         assert (labels(f"out/{name}") == labels(f"expected/{name}")).mean() > 0.85

@@ -111,7 +111,7 @@ def test_other_inputs_or_settings_need_overwrite_and_start_afresh(toy, cause, fi
 
 def test_overwrite_redoes_all_but_an_interrupted_overwrite_resumes(toy):
     def cancel_in_b(progress):
-        if progress.best.startswith("b: "):
+        if progress.best.startswith("b: Generation"):
             raise KeyboardInterrupt
 
     run()

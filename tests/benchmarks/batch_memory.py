@@ -36,8 +36,8 @@ def write_cornea(path, seed):
 
 
 KINDS = {
-    "segment": (write_tube, ["--engine", "builtin", "--generations", "2", "--population", "4"]),
-    "cornea": (write_cornea, ["--pixel-size", "1"]),
+    "segment": (write_tube, "--engine builtin --generations 2 --population 4 --steps 60"),
+    "cornea": (write_cornea, "--pixel-size 1"),
 }
 
 
@@ -47,7 +47,7 @@ def megabytes_after_each_image(kind, images, workers):
         for seed in range(images):
             write(Path(folder, f"{seed}.tif"), seed)
         command = [sys.executable, "-m", "evoseg_fiji", kind, folder, "--out", f"{folder}/out"]
-        command += [*options, "--workers", str(workers)]
+        command += [*options.split(), "--workers", str(workers)]
         samples = []
         with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as batch:
             for line in batch.stdout:
