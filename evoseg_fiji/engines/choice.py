@@ -22,6 +22,10 @@ def resolve(settings: "SegmentSettings", ij: Any = None) -> "SegmentSettings":
         home = folder.find_fiji(settings.fiji)
         folder.check_limeseg(home)
         folder.check_imagej(home)
+    if engine == "cuda":
+        from evoseg_fiji.engines.cuda.availability import check_gpu
+
+        check_gpu()
     return replace(settings, engine=engine, fiji=home)
 
 
@@ -31,6 +35,13 @@ def open_engine(name: str, stack: "Stack", fiji: Path | None = None, ij: Any = N
         from evoseg_fiji.engines.limeseg import LimeSegEngine
 
         return LimeSegEngine(stack, fiji, ij)
+    if name == "cuda":
+        from evoseg_fiji.engines.cuda.availability import check_gpu
+
+        check_gpu()  # a worker may be on another machine
+        from evoseg_fiji.engines.cuda.engine import CudaEngine
+
+        return CudaEngine(stack)
     from evoseg_fiji.engines.builtin.engine import BuiltinEngine
 
     return BuiltinEngine(stack)

@@ -29,9 +29,11 @@ def root(value: Real) -> Real:
 
 def voxel(image: Any, x: Real, y: Real, z: Real) -> Real:
     """The value of the voxel nearest to a point in voxel coordinates; NaN outside the image."""
-    i, j, k = math.floor(z + _HALF), math.floor(y + _HALF), math.floor(x + _HALF)
+    # In a CUDA kernel `math.floor` gives a float.
+    i, j = np.int64(math.floor(z + _HALF)), np.int64(math.floor(y + _HALF))
+    k = np.int64(math.floor(x + _HALF))
     if 0 <= i < image.shape[0] and 0 <= j < image.shape[1] and 0 <= k < image.shape[2]:
-        return np.float32(image[int(i), int(j), int(k)])
+        return np.float32(image[i, j, k])
     return _NAN
 
 

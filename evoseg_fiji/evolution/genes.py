@@ -34,7 +34,7 @@ class Gene(NamedTuple):
 
 
 class Optimiser(Protocol):
-    """A maximiser. Its state follows from its seed and what it was told, so replaying resumes it."""
+    """A maximiser. Its state follows from its seed and what it was told: a replay resumes it."""
 
     def ask(self) -> list[Genotype]:
         """The next generation, or nothing once the search is over."""

@@ -16,6 +16,8 @@ MUTATION = 0.15
 """Standard deviation, as a share of each gene's span."""
 BLEND = 0.3
 CORRELATION_LENGTH, NOISE, OPTIMISM = 0.45, 0.15, 1.0
+NOVELTY = 0.12
+"""A child closer than this to an earlier individual, in shares of the spans, counts as a repeat."""
 DIGITS = 3
 """Significant digits of a gene, so that a winner can be typed into a dialog exactly."""
 
@@ -34,7 +36,7 @@ class GuidedAlgorithm:
         population: int,
         seed: int,
         *,
-        patience: int = 3,
+        patience: int = 2,
         tolerance: float = 0.005,
     ) -> None:
         self._genes, self._size = genes, population
@@ -74,7 +76,7 @@ class GuidedAlgorithm:
         children = mothers + random.uniform(-BLEND, 1 + BLEND, mothers.shape) * (fathers - mothers)
         children += random.normal(0, MUTATION, children.shape)
         genotypes = dict.fromkeys(map(self._genotype, children.clip(0, 1)))
-        return [genotype for genotype in genotypes if genotype not in self._known]
+        return list(genotypes)
 
     def _screen(self, brood: list[Genotype]) -> list[Genotype]:
         """The children with the highest upper confidence bounds, picked one after another.
@@ -84,7 +86,8 @@ class GuidedAlgorithm:
         """
         count = len(self._known)
         points = self._shares([*self._known, *brood])
-        apart = np.sqrt(3 * ((points[:, None] - points) ** 2).sum(-1)) / CORRELATION_LENGTH
+        distances = np.linalg.norm(points[:, None] - points, axis=-1)
+        apart = np.sqrt(3) * distances / CORRELATION_LENGTH
         covariance = (1 + apart) * np.exp(-apart)  # Matérn 3/2
         fitnesses = np.array(list(self._known.values()))
         ranks = (fitnesses[:, None] > fitnesses).sum(1)
@@ -94,9 +97,10 @@ class GuidedAlgorithm:
         expected = (ranks - ranks.mean()) / max(ranks.std(), 1e-9) @ gain
         doubt = covariance[count:, count:] - covariance[count:, :count] @ gain
         picks: list[int] = []
-        for _ in range(min(self._size, len(brood))):
+        novel = distances[count:, :count].min(1) >= NOVELTY
+        while novel.any() and len(picks) < self._size:
             bounds = expected + OPTIMISM * np.sqrt(doubt.diagonal().clip(0))
-            bounds[picks] = -np.inf
-            picks.append(pick := int(bounds.argmax()))
+            picks.append(pick := int(np.where(novel, bounds, -np.inf).argmax()))
+            novel &= distances[count:, count + pick] >= NOVELTY
             doubt = doubt - np.outer(doubt[pick], doubt[pick]) / (doubt[pick, pick] + NOISE**2)
         return [brood[pick] for pick in picks]

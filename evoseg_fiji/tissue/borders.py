@@ -11,7 +11,7 @@ from evoseg_fiji.tissue.labels import surfaces_to_labels
 
 OFFSETS = np.linspace(-0.5, 1.5, 17, dtype=np.float32)
 """Where the membrane is sought along a surfel's normal, in d0."""
-STIFFNESS = 0.8
+STIFFNESS = 2.0
 """The share of a cell's membrane contrast that it costs to move one d0 from the expected place."""
 RIM = 0.35
 """A border goes this far beyond the membrane's centre, in voxels, to take in the voxels on it."""

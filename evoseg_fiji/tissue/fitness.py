@@ -14,6 +14,7 @@ FLANK = 0.6
 """How far to either side the membrane is compared, in seed radii."""
 HALF_VOLUME = 20.0
 """A cell of this many cubed seed radii gets half marks for its size; most have about 30."""
+PARSIMONY = 0.12
 FAINT = 0.1
 """A ridge below this share of the typical cell's is no membrane."""
 MOST_SAMPLES = 400
@@ -32,12 +33,13 @@ class CellScores(NamedTuple):
 
 @dataclass(frozen=True)
 class RidgeFitness:
-    """sqrt(ridge × v / (v + 20)) for each cell; an individual scores the mean over its seeds.
+    """sqrt(ridge × v / (v + 20)) × (d0 / r)^0.12 for a cell, and the mean of that for a run.
 
     A surfel's ridge is the log intensity at the membrane minus the brighter of its two flanks; a
     cell's is the mean over its surfels. A surface that leaked or stalled lies on no ridge, a lost
     cell scores 0, and the size term, with the volume v, levels off, so it cannot pay for a leak.
-    The root makes many fair cells count more than a few excellent ones.
+    The root makes many fair cells count more than a few excellent ones. A finer surface can follow
+    any speck, so the last factor, with the typical seed radius r, makes it earn its place.
     """
 
     image: Binned
@@ -78,7 +80,8 @@ class RidgeFitness:
         voxels = (points[:, ::-1] - self.image.origin) / self.image.spacing
         inside = ((voxels > 0) & (voxels < np.array(self.image.stack.data.shape) - 1)).all(1)
         support = mean(ridges > max(FAINT * float(np.median(ridge)), 0.01), inside)
-        return CellScores(np.sqrt(ridge * volume / (volume + HALF_VOLUME)), volume, support)
+        fitness = np.sqrt(ridge * volume / (volume + HALF_VOLUME))
+        return CellScores(fitness * (d0 / self.radius) ** PARSIMONY, volume, support)
 
     def _light(self, positions: Array) -> Array:
         return np.asarray(np.log(np.maximum(self.image.sample(positions) + self.black, 1)))

@@ -60,9 +60,9 @@ def nothing_survived(problem: Problem, params: Params, score: Score) -> str:
     if score.ending == "surfels":
         return f"D_0 {params.d0:g} needs more surfels than --max-surfels allows. Raise either."
     return (
-        f"No cell survived with D_0 {params.d0:g} and pressure {params.pressure:g}. Seeds of radius "
-        f"{problem.radius:.3g} px need a D_0 below {problem.radius / VIABLE_RADIUS:.2g} and "
-        "a positive pressure."
+        f"No cell survived with D_0 {params.d0:g} and pressure {params.pressure:g}. Seeds of "
+        f"radius {problem.radius:.3g} px need a D_0 below {problem.radius / VIABLE_RADIUS:.2g} "
+        "and a positive pressure."
     )
 
 
@@ -72,7 +72,7 @@ def describe(record: dict[str, Any]) -> str:
     flagged = ", ".join(f"{n} {status}" for status, n in counts.items() if n and status != "ok")
     lines = [
         f"{counts['ok'] + counts['doubtful']} cells{f' ({flagged})' if flagged else ''}; "
-        f"engine {record['engine']}; {record['evaluations']} evaluations"
+        f"engine {record['engine']}; evaluations: {record['evaluations']}"
         + ("." if record["complete"] else "; interrupted, so this is the best so far."),
         f"In LimeSeg's Sphere Seg (Advanced): D_0 {params['d0']:g}, F_pressure "
         f"{params['pressure']:g}, Z_scale {record['z_scale']:g}, Range in D_0 units "

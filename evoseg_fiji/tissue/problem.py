@@ -68,7 +68,9 @@ class Problem:
         if self.settings.preset == "paper":
             free = [Gene(*b) for b in (paper.d0_bounds, paper.pressure_bounds, paper.range_bounds)]
         else:
-            d0 = Gene(_typed(0.22 * self.radius), _typed(0.55 * self.radius), log=True)
+            # Surfels much closer together than the slices would follow the steps between them.
+            finest = np.clip(self.stack.z_scale / 2, 0.22 * self.radius, 0.35 * self.radius)
+            d0 = Gene(_typed(finest), _typed(0.55 * self.radius), log=True)
             free = [d0, Gene(0.005, 0.035), Gene(1.5, 12, log=True)]
             if start := self.settings.start_from:
                 free = [
@@ -81,7 +83,7 @@ class Problem:
         ]
 
     def guess(self) -> Params:
-        """Where the search starts: LimeSeg's customary pressure and range, and d0 from the seeds."""
+        """Where the search starts: the customary pressure, and lengths from the seeds."""
         start = self.settings.start_from or (_typed(0.3 * self.radius), 0.015, 4.0)
         return Params(*map(Gene.clip, self.genes(), start))
 

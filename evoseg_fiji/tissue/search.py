@@ -174,5 +174,6 @@ class Search:
     def _best_in_words(self) -> str:
         if not self._history:
             return ""
-        words = "best fitness {best_fitness:.4g} at D_0 {d0:.3g}, pressure {pressure:.3g}, range {range:.3g}"
+        words = "best fitness {best_fitness:.4g} at D_0 {d0:.3g}, "
+        words += "pressure {pressure:.3g}, range {range:.3g}"
         return words.format(**self._history[-1])

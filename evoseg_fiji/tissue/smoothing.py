@@ -21,7 +21,7 @@ def blur_sigmas(stack: Stack, radius: float) -> tuple[float, float, float]:
 
 
 def smoothed(stack: Stack, radius: float, *, binning: bool) -> Binned:
-    """`stack` blurred and stretched to 16 bits; with `binning`, also as small as the blur allows."""
+    """`stack` blurred and stretched to 16 bits; with `binning`, as small as the blur allows."""
     xy = max(int(radius / LEAST_RADIUS), 1) if binning else 1
     wanted = (max(int(xy / stack.z_scale), 1) if xy > 1 else 1, xy, xy)
     factors = (min(wanted[0], max(len(stack.data) // 2, 1)), xy, xy)

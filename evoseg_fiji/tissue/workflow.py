@@ -138,16 +138,14 @@ class Workflow:
         self._complete, self._progress = False, silent
 
     def _winner(self, count: int) -> tuple[Params, Scored]:
-        """The best of the search's top individuals, when grown from all seeds by the last engine."""
+        """The best of the search's top individuals, grown from all seeds by the last engine."""
         search, problem = self._search, self._problem
         finalists = [problem.guess()] if self._pinned else search.ranking()[:count]
         if len(search.rows) == len(problem.rows) and self._searcher == self._finisher:
             finalists = finalists[:1]
             if search.best and search.best[0] == finalists[0]:
-                if (
-                    search.best[1].score.ending not in ("surfels", "cells")
-                    or self._settings.preset == "paper"
-                ):
+                raced_out = search.best[1].score.ending in ("surfels", "cells")
+                if self._settings.preset == "paper" or not raced_out:
                     return search.best
         tasks = [Task(search.final_trial(params), problem.rows) for params in finalists]
         results = self._runner(self._finisher).run(tasks, self._poll("Growing all cells"))
