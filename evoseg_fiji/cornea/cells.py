@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from evoseg_fiji.cornea.flood import flood
-from evoseg_fiji.cornea.focus import CLEAR, clarity, sharp_and_bare
+from evoseg_fiji.cornea.focus import CLEAR, Focus, assess
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts, whole_regions
 from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nearest
 from evoseg_fiji.cornea.survey import Survey
@@ -16,46 +16,48 @@ _MOST_PIXELS = 24e6  # enlarging stops here, to bound memory
 _PEAK = 0.2  # the least chance of a cell's centre that starts a region
 _VOID = 0.03  # below this clarity no region grows
 _MOST_BARE = 0.3  # a cell with a larger share of bare pixels is not whole
+_MOST_HIDDEN = 0.08
 _SMALLEST_PATCH = 10  # fewer cells together may be a chance pattern
 _ENOUGH = 1.6  # Σ (clarity − CLEAR)² of a readable image: 10 cells at 0.7, or 160 at 0.4
 
 
 def find_cells(image: Array, found: Survey) -> Mosaic:
     """Divide an image from 0 to 1 into cells, and decide which of them can be trusted."""
-    height, markers, count, clear, sharp, bare = _read(image, found)
+    height, markers, focus = _read(image, found)
     regions = flood(height, markers)
     np.maximum(regions, 0, out=regions)
 
-    coarse = resize_nearest(regions, clear.shape).ravel()
-    samples = np.maximum(areas_of(coarse, count), 1)
-    counted = whole_regions(regions, count)
-    surplus = np.bincount(coarse, clear.ravel(), count) / samples - CLEAR
-    counted &= surplus > 0
-    counted &= np.bincount(coarse, bare.ravel(), count) / samples < _MOST_BARE
-    counted &= _patch_sizes(regions, counted) >= _SMALLEST_PATCH
-    counted &= (surplus[counted] ** 2).sum() >= _ENOUGH
-
-    sharp, bare = (resize_nearest(mask, image.shape) for mask in (sharp, bare))
-    return Mosaic(regions, counted, sharp | counted[regions], bare)
-
-
-def _read(image: Array, found: Survey) -> tuple[Array, Array, int, Array, Array, Array]:
-    """All that is needed of the network's maps, which are too large to keep."""
-    zoom = min(
-        _CELL_WIDTH / max(found.cell_width, _NARROWEST), max(1, (_MOST_PIXELS / image.size) ** 0.5)
+    count = int(regions.max()) + 1
+    coarse = resize_nearest(regions, focus.clarity.shape).ravel()
+    clarity, bare, hidden = (
+        np.bincount(coarse, values.ravel(), count) / np.maximum(areas_of(coarse, count), 1)
+        for values in (focus.clarity, focus.bare, focus.hidden)
     )
+    counted = whole_regions(regions, count) & (clarity > CLEAR)
+    counted &= (bare < _MOST_BARE) & (hidden < _MOST_HIDDEN)
+    counted &= _patch_sizes(regions, counted) >= _SMALLEST_PATCH
+    counted &= ((clarity[counted] - CLEAR) ** 2).sum() >= _ENOUGH
+
+    sharp = resize_nearest(focus.sharp, image.shape) | counted[regions]
+    return Mosaic(regions, counted, sharp, resize_nearest(focus.bare, image.shape))
+
+
+def _read(image: Array, found: Survey) -> tuple[Array, Array, Focus]:
+    """The watershed's heights and markers, and the focus. The full maps are too large to keep."""
+    zoom = _CELL_WIDTH / max(found.cell_width, _NARROWEST)
+    zoom = min(zoom, max(1, (_MOST_PIXELS / image.size) ** 0.5))
     scaled = resize(image, fitted_shape(image.shape, zoom))
     border, centre, bareness = predict("borders", 1 - scaled if found.bright_borders else scaled)
+    focus = assess(border, bareness, scaled)
+    void = ndimage.binary_erosion(focus.bare, iterations=2, border_value=1) | (
+        focus.clarity < _VOID
+    )
+    markers = _markers(centre, resize_nearest(void, image.shape))
+    return resize((border - centre + 1) / 2, image.shape), markers, focus
 
-    clear = clarity(border)
-    sharp, bare = sharp_and_bare(clear, *(resize(v, clear.shape) for v in (bareness, scaled)))
-    void = (clear < _VOID) | ndimage.binary_erosion(bare, iterations=2, border_value=1)
-    markers, count = _markers(centre, resize_nearest(void, image.shape))
-    return resize((border - centre + 1) / 2, image.shape), markers, count, clear, sharp, bare
 
-
-def _markers(centre: Array, void: Array) -> tuple[Array, int]:
-    """An image like `void` with a number at each peak and -1 in the void; and the numbers used."""
+def _markers(centre: Array, void: Array) -> Array:
+    """An image like `void` with a number at each peak and -1 in the void."""
     smooth = ndimage.uniform_filter(centre, 3)
     y, x = np.nonzero(smooth > _PEAK)
     padded = np.pad(smooth, 3)
@@ -67,7 +69,7 @@ def _markers(centre: Array, void: Array) -> tuple[Array, int]:
     x = ((x + 0.5) * void.shape[1] / centre.shape[1]).astype(int)
     markers = np.negative(void, dtype=np.int32)
     markers[y, x] = np.where(void[y, x], -1, np.arange(1, len(y) + 1))
-    return markers, len(y) + 1
+    return markers
 
 
 def _patch_sizes(regions: Array, counted: Array) -> Array:

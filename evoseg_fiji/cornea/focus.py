@@ -1,7 +1,9 @@
 """Where cells can be read, and where there are none, from the border network's maps.
 
-The results have a quarter of the maps' resolution, at which a cell is about five pixels wide.
+The results have a quarter of the maps' resolution, at which a cell is about four pixels wide.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -15,25 +17,33 @@ CLEAR = 0.3
 _BARE_RIM = 0.6
 _EXTREME = 0.15  # this near to black or white, and twice as far from the tissue
 _FULL_LENGTH = 0.85
+_FLAT = 0.015
 
 
-def clarity(border: Array) -> Array:
-    """From 0 where the network cannot place the borders to 1 where it is sure of them.
+@dataclass(frozen=True)
+class Focus:
+    """Coarse maps of one image."""
 
-    This is the local variance of the border map over that of a perfect one. A network that is
-    unsure spreads each border out, so it is also the share of the true map that it explains.
-    """
-    shape = tuple(max(side // 4, 1) for side in border.shape)
-    mean, square = (ndimage.gaussian_filter(resize(v, shape), 2.3) for v in (border, border**2))
-    # A border's profile is a Gaussian, whose square has 1/√2 of its integral.
-    return np.asarray((square - mean**2) / np.maximum(mean * 0.5**0.5 - mean**2, 0.03))
+    clarity: Array
+    """From 0 where the network cannot place the borders to 1 where it is sure of them."""
+    sharp: Array
+    bare: Array
+    """The part of the sharp area without cells."""
+    hidden: Array
+    """Frames and glare. The network continues cells a little way under them."""
 
 
-def sharp_and_bare(clear: Array, bareness: Array, image: Array) -> tuple[Array, Array]:
-    """The sharp area, and the bare part of it. `image` runs from 0 to 1."""
-    tissue = (clear > CLEAR) & (bareness <= 0.5)
-    blind = _frames_and_glare(image, tissue)
+def assess(border: Array, bareness: Array, image: Array) -> Focus:
+    """From the chances of border and bare patch, and the image from 0 to 1 that gave them."""
+    clarity = _clarity(border)
+    bareness, image = (resize(values, clarity.shape).clip(0, 1) for values in (bareness, image))
+    tissue = (clarity > CLEAR) & (bareness <= 0.5)
+    usual = np.median(image[tissue]) if tissue.any() else 0.5
+    extreme = (np.abs(image - 0.5) > 0.5 - _EXTREME) & (np.abs(image - usual) > 2 * _EXTREME)
+    blind = ndimage.maximum_filter(_full_length(extreme & ~tissue), 5) & ~tissue
     bare = (bareness > 0.5) & ~blind
+    hidden = _flat_from_the_edge(image, extreme) & ~bare
+    tissue &= ~hidden
 
     # From the middle of a wide patch the network sees no rim, so the rim decides for all of it.
     unknown, count = ndimage.label(~tissue & ~bare & ~blind)
@@ -44,18 +54,38 @@ def sharp_and_bare(clear: Array, bareness: Array, image: Array) -> tuple[Array, 
     bare |= (by_bare > _BARE_RIM * (by_bare + by_tissue))[unknown] & (unknown > 0)
 
     # Patches far from any readable cell lie outside the sharp area.
-    patches, count = ndimage.label(bare)
-    near = np.bincount(patches[ndimage.maximum_filter(tissue, 9)], minlength=count + 1) > 0
-    bare &= near[patches]
-    return tissue | bare, bare
+    bare = _reaching(bare, ndimage.maximum_filter(tissue, 9))
+    return Focus(clarity, tissue | bare, bare, hidden)
 
 
-def _frames_and_glare(image: Array, tissue: Array) -> Array:
-    """Black or white areas that run the image's whole length. They hide cells, but lack none."""
-    usual = np.median(image[tissue]) if tissue.any() else 0.5
-    extreme = (np.abs(image - 0.5) > 0.5 - _EXTREME) & (np.abs(image - usual) > 2 * _EXTREME)
-    areas, count = ndimage.label(extreme & ~tissue)
+def _clarity(border: Array) -> Array:
+    """The local variance of the border map over that of a perfect one.
+
+    A network that is unsure spreads each border out, so this is also the share of the true map
+    that it explains.
+    """
+    shape = tuple(side // 4 for side in border.shape)
+    mean, square = (ndimage.gaussian_filter(resize(v, shape), 2.3) for v in (border, border**2))
+    # A border's profile is a Gaussian, whose square has 1/√2 of its integral.
+    return np.asarray((square - mean**2) / np.maximum(mean * 0.5**0.5 - mean**2, 0.03))
+
+
+def _full_length(mask: Array) -> Array:
+    """The parts that run the image's whole length, as frames and glare do and guttae do not."""
+    parts, count = ndimage.label(mask)
     long = np.zeros(count + 1, bool)
-    for number, box in enumerate(ndimage.find_objects(areas), 1):
-        long[number] = np.max(np.divide(areas[box].shape, image.shape)) > _FULL_LENGTH
-    return np.asarray(ndimage.maximum_filter(long[areas], 5) & ~tissue)
+    for number, box in enumerate(ndimage.find_objects(parts), 1):
+        long[number] = np.max(np.divide(parts[box].shape, mask.shape)) > _FULL_LENGTH
+    return np.asarray(long[parts])
+
+
+def _flat_from_the_edge(image: Array, extreme: Array) -> Array:
+    flat = extreme & (ndimage.morphological_gradient(image, 3) < _FLAT)
+    edge = np.pad(np.zeros_like(flat[1:-1, 1:-1]), 1, constant_values=True)
+    return np.asarray(ndimage.maximum_filter(_reaching(flat, edge), 5) & extreme)
+
+
+def _reaching(mask: Array, goal: Array) -> Array:
+    """The connected parts of `mask` that overlap `goal`."""
+    parts, count = ndimage.label(mask)
+    return np.asarray(mask & (np.bincount(parts[goal], minlength=count + 1) > 0)[parts])

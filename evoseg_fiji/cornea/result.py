@@ -87,6 +87,11 @@ class CorneaResult(ABC):
             f"CV {record['cv_percent']:.0f}%",
             f"{record['hexagonality_percent']:.0f}% hexagons",
         ]
+        if (reference := record.get("reference")) and reference["judged"]:
+            shares = (
+                reference[f"{kind}_percent"] for kind in ("exact", "within_one", "always_six")
+            )
+            parts.append("corners {:.1f}% exact, {:.1f}% ±1 (always 6: {:.1f}%)".format(*shares))
         return f"{', '.join(parts)}; {self.verdict}: {record['reason']}"
 
     @abstractmethod

@@ -119,3 +119,11 @@ def test_tiles_leave_no_seam(cornea, monkeypatch):
 def test_floods_meet_on_the_ridge():
     height = np.array([[0, 0.1, 0.2, 0.3, 0.9, 0.4, 0]])
     assert flood(height, np.array([[1, 0, 0, 0, 0, 0, -1]])).tolist() == [[1, 1, 1, 1, 1, -1, -1]]
+
+
+def test_cells_cut_by_a_round_field_stop_are_not_counted(cornea):
+    radius = np.hypot(*np.ogrid[-120:120, -150:150])
+    result = analyse(cornea.image * (radius < 115))
+    assert result.labels[radius < 85].all()
+    assert not result.labels[radius > 120].any()
+    assert result.record["bare_percent"] < 1
