@@ -17,11 +17,6 @@ from evoseg_fiji.progress import Progress
 IMPORTABLE = Path(__file__).with_name("importable")
 
 
-@pytest.fixture(autouse=True)
-def no_fiji(monkeypatch):
-    monkeypatch.delenv("EVOSEG_FIJI", raising=False)
-
-
 @pytest.fixture
 def importable(monkeypatch):
     """Lets this process, and those it starts, import the modules in `importable/`."""
