@@ -8,29 +8,15 @@ python tests/benchmarks/seeds.py speed                time and memory on generat
 import sys
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
+from stacks import NAMES, load
 
 import evoseg_fiji as evo
-from evoseg_fiji.io.images import read_label_array, read_stack
-from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.model import Seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.compare import compare
 from evoseg_fiji.tissue.seeding import find_seeds
-
-STACKS = Path(__file__).resolve().parents[3] / "shared" / "data" / "stacks"
-NAMES = ["gland_a", "gland_b", "gland_c", "gland_d", "worm", "organoid", "tube"]
-
-
-def load(name):
-    if name == "tube":
-        tube = make_tube()
-        return tube.stack, tube.truth, tube.seeds
-    stack = read_stack(STACKS / name / "image.tif", channel=1)
-    truth = read_label_array(STACKS / name / "truth.tif")
-    return stack, truth, read_seeds(STACKS / name / "seeds.csv", stack)
 
 
 def careless(stack, truth, seeds):
