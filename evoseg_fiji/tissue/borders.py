@@ -1,21 +1,28 @@
 """From surfaces to finished labels: borders moved onto the membrane, and gaps closed."""
 
+import math
+
 import numpy as np
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
 from evoseg_fiji.engines.binned import Binned
+from evoseg_fiji.jit import kernel
 from evoseg_fiji.model import Array, Stack, Surfaces
-from evoseg_fiji.tissue.fitness import FLANK, MEMBRANE_OFFSET
+from evoseg_fiji.tissue.fitness import FLANK
 from evoseg_fiji.tissue.labels import surfaces_to_labels
 
 OFFSETS = np.linspace(-0.5, 1.5, 17, dtype=np.float32)
 """Where the membrane is sought along a surfel's normal, in d0."""
+EXPECTED = 0.25
+"""Where it is expected, in d0."""
 STIFFNESS = 2.0
 """The share of a cell's membrane contrast that it costs to move one d0 from the expected place."""
-RIM = 0.35
+RIM = 0.5
 """A border goes this far beyond the membrane's centre, in voxels, to take in the voxels on it."""
-GLARE = 3.5
+SLIT = 0.75
+"""Gaps between two cells up to this many d0 wide are shared out."""
+GLARE = 3.0
 """Times a cell's own membrane contrast."""
 LEAST_LUMEN = 0.3
 """In typical cell volumes."""
@@ -46,10 +53,34 @@ def on_membrane(surfaces: Surfaces, d0: float, stack: Stack) -> Surfaces:
     profiles = np.stack([image.sample(positions + t * d0 * normals) for t in OFFSETS], axis=1)
     profiles = average @ (average @ profiles)
     contrast = _cell_medians(profiles.max(1) - profiles[:, 0], cells)[cells, None]
-    profiles -= (STIFFNESS * contrast + 1e-20) * (OFFSETS - MEMBRANE_OFFSET) ** 2
+    profiles -= (STIFFNESS * contrast + 1e-20) * (OFFSETS - EXPECTED) ** 2
     shifts = average @ OFFSETS[profiles.argmax(1)] * d0
     shifts += RIM * np.linalg.norm(normals * np.array(stack.spacing[::-1], np.float32), axis=1)
     return Surfaces(positions + shifts[:, None] * normals, normals, cells)
+
+
+@kernel
+def _close_slits(lines: Array, widest: int) -> None:
+    """Along axis 1, split each short run of background between two different cells."""
+    outer, length, inner = lines.shape
+    last = np.empty(inner, np.int64)
+    for a in range(outer):
+        last[:] = -widest - 2
+        for b in range(length):
+            for c in range(inner):
+                if lines[a, b, c]:
+                    before = last[c]
+                    if 1 < b - before <= widest + 1 and lines[a, before, c] != lines[a, b, c]:
+                        for k in range(before + 1, b):
+                            lines[a, k, c] = lines[a, before if 2 * k < before + b else b, c]
+                    last[c] = b
+
+
+def close_slits(labels: Array, spacing: tuple[float, float, float], width: float) -> None:
+    """Make neighbours touch across gaps of up to `width` xy pixels, or one pixel."""
+    for axis, size in enumerate(spacing):
+        lines = labels.reshape(math.prod(labels.shape[:axis]), labels.shape[axis], -1)
+        _close_slits(lines, int(max(width, 1) / size))
 
 
 def clear_lumen(labels: Array, surfaces: Surfaces, blurred: Binned, radius: float) -> None:
@@ -83,5 +114,6 @@ def finished_labels(
     for surfaces, (_, d0) in zip(moved[1:], runs[1:], strict=True):
         top = surfaces_to_labels(surfaces, stack.data.shape, stack.z_scale, d0=d0)
         np.copyto(labels, top, where=top > 0)
+    close_slits(labels, stack.spacing, SLIT * runs[0][1])
     clear_lumen(labels, Surfaces.joined(moved), blurred, radius)
     return labels
