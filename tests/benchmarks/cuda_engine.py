@@ -1,0 +1,107 @@
+"""The figures in docs/gpu.md.
+
+python tests/benchmarks/cuda_engine.py speed ENGINE               a generation of 50 on gland_a
+python tests/benchmarks/cuda_engine.py accuracy ENGINE [STACK...] default searches
+python tests/benchmarks/cuda_engine.py experiment cuda            5,150 scored evaluations
+"""
+
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+import evoseg_fiji as evo
+from evoseg_fiji.engines.binned import BinnedEngine
+from evoseg_fiji.engines.choice import open_engine
+from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.io.images import read_label_array, read_stack
+from evoseg_fiji.io.seeds import read_seeds
+from evoseg_fiji.tissue.compare import compare
+from evoseg_fiji.tissue.problem import Problem
+from evoseg_fiji.tissue.runner import Runner
+from evoseg_fiji.tissue.scoring import Task
+from evoseg_fiji.tissue.settings import SegmentSettings
+
+STACKS = Path(__file__).resolve().parents[3] / "shared" / "data" / "stacks"
+NAMES = ["gland_a", "gland_b", "gland_c", "gland_d", "worm", "organoid"]
+
+
+def gland():
+    stack = read_stack(STACKS / "gland_a" / "image.tif")
+    seeds = read_seeds(STACKS / "gland_a" / "seeds.csv", stack)
+    return Problem.prepare(stack, seeds, None, SegmentSettings())
+
+
+def individuals(problem, count):
+    """Drawn evenly from the default search's bounds, each grown from all seeds for 600 steps."""
+    random, columns = np.random.default_rng(0), []
+    for gene in problem.genes():
+        spread = np.geomspace if gene.log else np.linspace
+        columns.append(random.permutation(spread(gene.low, gene.high, count)).tolist())
+    return [problem.trial(Params(*genes), problem.rows) for genes in zip(*columns, strict=True)]
+
+
+def speed(name):
+    """Both engines get the same work, which the cuda engine counts."""
+    problem = gland()
+    image, trials = problem.image_for(name), individuals(problem, 50)
+    started = time.perf_counter()
+    with closing(open_engine(name, image.stack)) as engine:
+        binned = BinnedEngine(engine, image)
+        binned.evaluate(trials[:1], lambda: None)
+        print(f"{engine.versions()}: ready in {time.perf_counter() - started:.1f} s")
+        for batch in [trials, trials[:6], trials[:1]] * (2 if name == "cuda" else 1):
+            started, before = time.perf_counter(), getattr(engine, "surfel_steps", 0)
+            outcomes = binned.evaluate(batch, lambda: None)
+            seconds = time.perf_counter() - started
+            work = (getattr(engine, "surfel_steps", np.nan) - before) / 1e6
+            print(
+                f"{name}, {len(batch)} runs: {seconds:.3f} s "
+                f"(reported {sum(o.seconds for o in outcomes):.3f} s), "
+                f"{sum(len(o.surfaces) for o in outcomes)} surfels at the end, "
+                f"{work:.0f} million surfel steps, {work / seconds:.0f} million a second"
+            )
+
+
+def accuracy(name, *stacks):
+    for stack in stacks or NAMES:
+        folder, jaccards, seconds = STACKS / stack, [], []
+        for seed in range(3):
+            result = evo.segment(
+                folder / "image.tif", folder / "seeds.csv", engine=name, channel=1, random_seed=seed
+            )
+            truth = read_label_array(folder / "truth.tif")
+            jaccards.append(compare(result.labels, truth, by_id=True).cells)
+            seconds.append(result.record["seconds"]["total"])
+        print(
+            f"{name}, {stack}: Jaccard {np.mean(jaccards):.3f} {np.round(jaccards, 3)}, "
+            f"seconds {np.round(seconds, 1)}"
+        )
+
+
+def experiment(name):
+    """In the paper's generations: one of 200, then 99 of 50."""
+    started, problem = time.perf_counter(), gland()
+    tasks = [Task(trial, problem.rows) for trial in individuals(problem, 5150)]
+    cuts, scores = [0, *range(200, len(tasks) + 1, 50)], []
+    print(problem.genes())
+    with closing(Runner(problem, name, None, None, 1, None)) as runner:
+        for start, stop in pairwise(cuts):
+            scores += [result.score for result in runner.run(tasks[start:stop], lambda: None)]
+            if stop % 1000 == 0:
+                print(f"{stop} after {time.perf_counter() - started:.0f} s")
+    print(
+        f"{len(scores)} in {time.perf_counter() - started:.1f} s ({runner.seconds:.1f} s growing)"
+    )
+    print(Counter(score.ending for score in scores), f"from {len(problem.rows)} seeds")
+    for field in ("steps", "cells", "surfels", "value"):
+        values = [getattr(score, field) for score in scores]
+        print(f"{field}: least, 5%, median, most", np.percentile(values, [0, 5, 50, 100]).round(3))
+
+
+if __name__ == "__main__":
+    {"speed": speed, "accuracy": accuracy, "experiment": experiment}[sys.argv[1]](*sys.argv[2:])
