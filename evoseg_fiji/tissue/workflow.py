@@ -27,8 +27,9 @@ from evoseg_fiji.tissue.scoring import Scored, Task
 from evoseg_fiji.tissue.search import Checkpoint, Search
 from evoseg_fiji.tissue.smoothing import blur_sigmas
 
-FINALISTS = 2
-DOUBTFUL = 0.6
+FINALISTS, MANY_CELLS = 2, 200
+"""The best individuals of a sample are grown from all seeds; with many cells, only the best."""
+DOUBTFUL = 0.7
 """Cells with a lower confidence are flagged."""
 LIBRARIES = ("evoseg-fiji", "numpy", "scipy", "scikit-image")
 
@@ -75,7 +76,8 @@ class Workflow:
             try:
                 if not self._pinned:
                     self._search.run(self._runner(self._searcher), self._progress)
-                params, winner = self._winner(FINALISTS if self._settings.preset == "auto" else 1)
+                several = self._settings.preset == "auto" and len(problem.rows) <= MANY_CELLS
+                params, winner = self._winner(FINALISTS if several else 1)
             except KeyboardInterrupt:
                 if not self._search.entries:
                     raise
