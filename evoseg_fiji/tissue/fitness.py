@@ -35,9 +35,10 @@ class CellScores(NamedTuple):
 class RidgeFitness:
     """sqrt(ridge × v / (v + 20)) × (d0 / r)^0.12 for a cell, and the mean of that for a run.
 
-    A surfel's ridge is the log intensity at the membrane minus the brighter of its two flanks; a
-    cell's is the mean over its surfels. A surface that leaked or stalled lies on no ridge, a lost
-    cell scores 0, and the size term, with the volume v, levels off, so it cannot pay for a leak.
+    A surfel's ridge is the log intensity at the membrane minus the brightest of its outer flank
+    and the line from its inner flank to the cell's centre. A cell's ridge is the mean over its
+    surfels. So a surface that leaked, stalled or jumped a membrane scores low, a lost cell scores
+    0, and the size term, with the volume v, levels off and cannot pay for a leak.
     The root makes many fair cells count more than a few excellent ones. A finer surface can follow
     any speck, so the last factor, with the typical seed radius r, makes it earn its place.
     """
@@ -67,14 +68,15 @@ class RidgeFitness:
             return np.asarray(total / np.bincount(cells, weights, seeds).clip(1))
 
         flank = FLANK * self.radius * normals
-        inner, peak, outer = (self._light(points + side * flank) for side in (-1, 0, 1))
-        ridges = peak - np.maximum(inner, outer)
+        centres = np.stack([mean(axis) for axis in points.T], axis=1)[cells]
+        spokes = points - flank - centres
+        around = [points + flank, *(centres + k / 5 * spokes for k in range(1, 6))]
+        ridges = self._light(points) - np.max([self._light(place) for place in around], axis=0)
         ridge = mean(ridges).clip(0)
 
         # The divergence theorem, with an area of d0² to a surfel.
-        centres = np.stack([mean(axis) for axis in points.T], axis=1)
         area = np.bincount(surfaces.cells - 1, minlength=seeds) * d0**2
-        volume = (mean(((points - centres[cells]) * normals).sum(1)) * area / 3).clip(0)
+        volume = (mean(((points - centres) * normals).sum(1)) * area / 3).clip(0)
         volume /= self.radius**3
 
         voxels = (points[:, ::-1] - self.image.origin) / self.image.spacing

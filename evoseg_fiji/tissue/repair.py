@@ -12,7 +12,7 @@ from evoseg_fiji.tissue.problem import Problem
 from evoseg_fiji.tissue.runner import Runner
 from evoseg_fiji.tissue.scoring import Task
 
-POOR = 0.7
+POOR = 0.75
 """A cell is grown again if its fitness is below this share of the median."""
 MOST_REGROWN = 0.15
 """Of all cells, the worst first."""
@@ -33,12 +33,13 @@ class Cells(NamedTuple):
 
 
 def variants(params: Params, problem: Problem) -> list[Params]:
-    """For a cell that vanished, one that stalled and one that leaked. Pinned genes stay."""
+    """For a cell that vanished, stalled, leaked or jumped a membrane. Pinned genes stay."""
     d0, pressure, reach = params
     tries = [
         (0.7 * d0, pressure, reach / 0.7),
         (1.3 * d0, 0.033, max(reach, 10)),
         (d0, pressure / 2, max(reach, 6)),
+        (d0, pressure, reach / 2.5),
     ]
     pins = problem.settings.pins
     pinned = (
