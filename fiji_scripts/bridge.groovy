@@ -23,6 +23,7 @@ if find_spec("evoseg_fiji"):
 
     /** Runs a command and makes its failure seen: in a dialog, or else in the exit status. */
     void run(String command, File fiji, Binding script) {
+        IJ.showStatus("EvoSeg is starting")
         def module = script.getVariable("org.scijava.script.ScriptModule")
         def objects = module.context.getService(ObjectService)
         def python = objects.getObjects(Function).find { objects.getName(it) == "PythonScriptRunner" }

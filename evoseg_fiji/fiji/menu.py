@@ -30,15 +30,13 @@ def run(command: str, module: Any, fiji: str, java: Java | None = None) -> str:
     java = java or LocalJava()
     call = _Call(Dialog(module), Path(str(fiji)), java, StatusBar(java))
     try:
-        call.status(Progress("EvoSeg is starting"))
         COMMANDS[str(command)](call)
     except KeyboardInterrupt:
-        call.status.end("EvoSeg was stopped")
-        return ""
+        call.status.log("EvoSeg was stopped before it had finished.")
     except Exception as error:
-        call.status.end("EvoSeg failed")
         return _wrapped(call.dialog.in_its_words(explain(error)))
-    call.status.end("EvoSeg has finished")
+    finally:
+        call.status.end()
     return ""
 
 

@@ -78,8 +78,9 @@ def _open(image: Stack, labels: Stack, rois: Any, cells: pd.DataFrame, java: Jav
     outlined.setOverlay(windows.overlay(rois, java))
     labelled = windows.label_image(f"{image.name} labels", labels, java)
     if not is_headless(java):
-        outlined.show()
-        labelled.show()
+        for imp in (outlined, labelled):
+            imp.show()
+            imp.setSlice(imp.getStackSize() // 2 + 1)
     return Shown(labelled, outlined, open_table(f"{image.name} cells", cells, java))
 
 

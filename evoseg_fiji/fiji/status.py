@@ -1,6 +1,7 @@
 """Progress in Fiji's status bar, and Esc to cancel."""
 
 import time
+from dataclasses import replace
 
 from evoseg_fiji.cli.display import line
 from evoseg_fiji.fiji.java import Java
@@ -28,14 +29,15 @@ class StatusBar:
         if self._ij.escapePressed():
             self._ij.resetEscape()  # the best so far has yet to be finished
             raise KeyboardInterrupt
-        self._ij.showStatus(f"{line(progress)} (Esc stops)")
+        # The bar has room for about 55 characters.
+        self._ij.showStatus(f"{line(replace(progress, best=''))} (Esc stops)")
         self._ij.showProgress(progress.done / progress.total if progress.total else 0.0)
 
     def log(self, text: str) -> None:
         """Show text and leave it standing."""
         self._ij.log(text)
 
-    def end(self, text: str) -> None:
+    def end(self) -> None:
         """Remove the progress bar."""
         self._ij.showProgress(1.0)
-        self._ij.showStatus(text)
+        self._ij.showStatus("")

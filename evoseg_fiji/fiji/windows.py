@@ -19,7 +19,7 @@ _LUT = np.round(np.array([(0, 0, 0), *map(label_colour, range(1, 256))]) * 255).
 
 
 def grey_image(title: str, stack: Stack, java: Java) -> Any:
-    """A calibrated ImagePlus with a copy of a (z, y, x) or (y, x) array, at its middle slice."""
+    """A calibrated ImagePlus with a copy of a (z, y, x) or (y, x) array."""
     planes = stack.data.reshape(-1, *stack.data.shape[-2:])
     dtype = planes.dtype if planes.dtype in (np.uint8, np.uint16) else np.float32
     slices = java.load("ij.ImageStack")(planes.shape[2], planes.shape[1])
@@ -31,7 +31,6 @@ def grey_image(title: str, stack: Stack, java: Java) -> Any:
     scale.pixelDepth = float(width * stack.z_scale)
     scale.setUnit("micron" if stack.pixel_size else "pixel")
     imp.setProp(DEPTH_IS_SET, "true")
-    imp.setSlice(len(planes) // 2 + 1)
     imp.setDisplayRange(float(planes.min()), float(planes.max()))
     return imp
 

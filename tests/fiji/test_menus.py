@@ -156,7 +156,7 @@ def test_a_folder_of_stacks_takes_the_seeds_beside_each(imagej1, tube_files, exp
 def test_escape_keeps_the_best_so_far(imagej1, kind, tube_files, expected, tmp_path):
     imagej1.open(tube_files / "tube.tif")
     values = {"preset": "paper", "generations": 1000, "seeds": tube_files / "tube.zip"}
-    with imagej1.pressing_escape_at("fitness"):
+    with imagej1.pressing_escape_at("Generation 2"):
         imagej1.run("Segment_3D_Cells", kind, output=tmp_path, **values)
     assert imagej1.pixels("tube labels").any()
     assert not json.loads((tmp_path / "tube/result.json").read_text())["complete"]
