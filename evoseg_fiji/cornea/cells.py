@@ -9,6 +9,7 @@ from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts, whole_regions
 from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nearest
 from evoseg_fiji.cornea.survey import Survey
 from evoseg_fiji.model import Array
+from evoseg_fiji.progress import OnProgress, Progress, silent
 
 _CELL_WIDTH = 17.5  # in pixels: what the image is scaled to for the network
 _NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
@@ -21,9 +22,9 @@ _SMALLEST_PATCH = 10  # fewer cells together may be a chance pattern
 _ENOUGH = 1.6  # Σ (clarity − CLEAR)² of a readable image: 10 cells at 0.7, or 160 at 0.4
 
 
-def find_cells(image: Array, found: Survey) -> Mosaic:
+def find_cells(image: Array, found: Survey, progress: OnProgress = silent) -> Mosaic:
     """Divide an image from 0 to 1 into cells, and decide which of them can be trusted."""
-    height, markers, focus = _read(image, found)
+    height, markers, focus = _read(image, found, progress)
     regions = flood(height, markers)
     np.maximum(regions, 0, out=regions)
 
@@ -42,12 +43,16 @@ def find_cells(image: Array, found: Survey) -> Mosaic:
     return Mosaic(regions, counted, sharp, resize_nearest(focus.bare, image.shape))
 
 
-def _read(image: Array, found: Survey) -> tuple[Array, Array, Focus]:
+def _read(image: Array, found: Survey, progress: OnProgress) -> tuple[Array, Array, Focus]:
     """The watershed's heights and markers, and the focus. The full maps are too large to keep."""
     zoom = _CELL_WIDTH / max(found.cell_width, _NARROWEST)
     zoom = min(zoom, max(1, (_MOST_PIXELS / image.size) ** 0.5))
     scaled = resize(image, fitted_shape(image.shape, zoom))
-    border, centre, bareness = predict("borders", 1 - scaled if found.bright_borders else scaled)
+    if found.bright_borders:
+        scaled = 1 - scaled
+    border, centre, bareness = predict(
+        "borders", scaled, lambda: progress(Progress("Finding cells"))
+    )
     focus = assess(border, bareness, scaled)
     void = ndimage.binary_erosion(focus.bare, iterations=2, border_value=1) | (
         focus.clarity < _VOID

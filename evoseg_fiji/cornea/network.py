@@ -1,5 +1,6 @@
 """Runs the two small networks, which `cornea.training` made from generated images only."""
 
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise, product
@@ -38,14 +39,15 @@ def fitted_shape(shape: tuple[int, ...], zoom: float) -> tuple[int, ...]:
     return tuple(max(round(side * zoom / _BLOCK), 1) * _BLOCK for side in shape)
 
 
-def predict(name: Name, image: Array) -> Array:
+def predict(name: Name, image: Array, poll: Callable[[], None] = lambda: None) -> Array:
     """A network's maps, (map, y, x), for a float32 image from 0 to 1 of a fitted shape.
 
-    The scout's maps have one value for each block of 16 × 16 pixels.
+    The scout's maps have one value for each block of 16 × 16 pixels. `poll` may raise to cancel.
     """
     count, step = (2 * len(SIZE_BINS), _BLOCK) if name == "scout" else (3, 1)
     maps = np.empty((count, image.shape[0] // step, image.shape[1] // step), np.float32)
     for rows, columns in product(*(_spans(side, step) for side in image.shape)):
+        poll()
         source, kept, target = zip(rows, columns, strict=True)
         tile = np.ascontiguousarray(image[None, None, *source])
         maps[:, *target] = _session(name).run(None, {"image": tile})[0][0, :, *kept]

@@ -1,6 +1,6 @@
 """Fits a polygon to each counted cell with the evolution strategy."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from evoseg_fiji.evolution.polygons import Strategy, evolve
 from evoseg_fiji.execution.resources import usable_cpus
 from evoseg_fiji.model import Array
 from evoseg_fiji.progress import OnProgress, Progress
+from evoseg_fiji.threads import thread_map
 
 _BATCH = 96
 _FUTILE_CHILDREN = 300  # in a row, after which the default strategy has converged
@@ -37,8 +38,10 @@ def fit_polygons(
     outlines, areas = trace(shapes, numbers), areas_of(shapes)
     seeds = np.random.SeedSequence(settings.random_seed).generate_state(len(numbers))
     strategy = _strategy(settings)
+    done: list[int] = []
 
-    def fit(first: int) -> tuple[list[Array], Array]:
+    def fit(first: int, poll: Callable[[], None]) -> tuple[list[Array], Array]:
+        poll()
         cells = slice(first, first + _BATCH)
         if settings.preset == "paper":
             problems = overlap_fitness(
@@ -47,19 +50,17 @@ def fit_polygons(
         else:
             problems = junction_fitness(outlines, cells, areas[numbers[cells]])
         best, history = evolve(problems, strategy, seeds[cells])
+        done.append(len(best))
         corners = np.take_along_axis(problems.points, best[..., None], 1) - 0.5
         return [c[:n] for c, n in zip(corners, (best >= 0).sum(1), strict=True)], history
 
-    polygons, histories = [], [np.zeros((0, settings.generations + 1))]
-    threads = ThreadPoolExecutor(usable_cpus())
-    try:
-        for fitted, history in threads.map(fit, range(0, len(numbers), _BATCH)):
-            polygons += fitted
-            histories.append(history)
-            progress(Progress("Fitting polygons", len(polygons), len(numbers)))
-    finally:
-        threads.shutdown(cancel_futures=True)
-    return Fit(polygons, np.concatenate(histories))
+    def report() -> None:
+        progress(Progress("Fitting polygons", sum(done), len(numbers)))
+
+    batches = thread_map(fit, range(0, len(numbers), _BATCH), report, usable_cpus())
+    none = np.zeros((0, settings.generations + 1))
+    polygons = [polygon for fitted, _ in batches for polygon in fitted]
+    return Fit(polygons, np.concatenate([none, *(history for _, history in batches)]))
 
 
 def _strategy(settings: CorneaSettings) -> Strategy:

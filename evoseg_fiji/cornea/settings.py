@@ -1,43 +1,13 @@
 """The settings of the cornea workflow, shared by Python, the command line and Fiji's menus."""
 
-import math
 from dataclasses import dataclass, field
-from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Literal
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.checks import need_between, need_choice, need_positive, need_whole
 
 Preset = Literal["auto", "paper"]
 Weighting = Literal["none", "n", "log", "sqrt", "table"]
 Polarity = Literal["dark", "bright"]
-
-
-def _need(holds: bool, name: str, value: object, rule: str) -> None:
-    if not holds:
-        raise InputError(f"{name} must be {rule}, not {value!r}.")
-
-
-def _need_positive(settings: object, *names: str) -> None:
-    for name in names:
-        value = getattr(settings, name)
-        holds = isinstance(value, Real) and 0 < float(value) < math.inf
-        _need(holds, name, value, "a number above 0")
-
-
-def _need_whole(settings: object, least: int, *names: str) -> None:
-    for name in names:
-        value = getattr(settings, name)
-        _need(
-            isinstance(value, Integral) and int(value) >= least,
-            name,
-            value,
-            f"a whole number ≥ {least}",
-        )
-
-
-def _need_choice(settings: object, name: str, choices: object) -> None:
-    value = getattr(settings, name)
-    _need(value in get_args(choices), name, value, "one of " + ", ".join(get_args(choices)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +40,13 @@ class CorneaPaperSettings:
     """Chance that a mutation adds or deletes a corner."""
 
     def __post_init__(self) -> None:
-        _need_choice(self, "weighting", Weighting)
-        _need_choice(self, "borders", Polarity)
-        _need_whole(self, 1, "sharp_radius", "area_radius")
-        _need_whole(self, 0, "dilation_radius")
-        _need_positive(self, "reward", "penalty")
-        shares = "sharp_contrast area_share threshold move_probability count_probability"
-        for name in shares.split():
-            value = getattr(self, name)
-            _need(value is None or 0 <= value <= 1, name, value, "between 0 and 1")
+        need_choice(self, "weighting", Weighting)
+        need_choice(self, "borders", Polarity)
+        need_whole(self, "sharp_radius area_radius", 1)
+        need_whole(self, "dilation_radius", 0)
+        need_positive(self, "reward penalty")
+        need_between(self, "sharp_contrast area_share threshold", 0, 1)
+        need_between(self, "move_probability count_probability", 0, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,9 +70,7 @@ class CorneaSettings:
     paper: CorneaPaperSettings = field(default_factory=CorneaPaperSettings)
 
     def __post_init__(self) -> None:
-        _need_choice(self, "preset", Preset)
-        _need_positive(self, "min_density")
-        if self.pixel_size is not None:
-            _need_positive(self, "pixel_size")
-        _need_whole(self, 1, "generations", "parents", "offspring")
-        _need_whole(self, 0, "random_seed")
+        need_choice(self, "preset", Preset)
+        need_positive(self, "pixel_size min_density")
+        need_whole(self, "generations parents offspring", 1)
+        need_whole(self, "random_seed", 0)

@@ -115,7 +115,7 @@ def analyze_field(
 
     progress(Progress("Finding cells"))
     found = survey(grey, region)
-    mosaic, doubt = _restrict(cells.find_cells(grey, found), region), None
+    mosaic, doubt = _restrict(cells.find_cells(grey, found, progress), region), None
     if settings.preset == "paper":
         mosaic, doubt = _by_the_paper(grey, region, mosaic, settings)
     mosaic, edited, edits = edit(mosaic, added, removed, region)

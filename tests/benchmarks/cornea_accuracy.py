@@ -2,7 +2,7 @@
 
     python tests/benchmarks/cornea_accuracy.py [sets] [routine] [changes] [generated] [weightings]
 
-With no argument all parts run, which takes about five minutes on one core.
+With no argument all parts run, which takes about seven minutes on one core.
 """
 
 import runpy

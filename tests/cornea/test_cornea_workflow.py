@@ -120,9 +120,10 @@ def test_bad_input_names_its_cause(cornea, arguments, message):
         analyze_cornea(cornea.image, **arguments)
 
 
-def test_progress_can_cancel(cornea):
+@pytest.mark.parametrize("stage", ["Finding cells", "Fitting polygons"])
+def test_progress_can_cancel(cornea, stage):
     def cancel(progress):
-        if progress.done:
+        if progress.stage == stage:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
