@@ -43,6 +43,12 @@ class Trial:
     time_limit: float = math.inf
     """Seconds."""
 
+    @property
+    def is_oversized(self) -> bool:
+        """Whether the seeds alone are far above the cap, so that they must not even be built."""
+        area = 4 * math.pi * float((self.seeds.radii**2).sum())
+        return area / self.params.d0**2 > 2 * self.max_surfels
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evoseg_fiji.engines.binned import Binned
+from evoseg_fiji.engines.protocol import Params
 from evoseg_fiji.model import Array, Seeds, Surfaces
 
 MEMBRANE_OFFSET = 0.55
@@ -14,7 +15,7 @@ FLANK = 0.6
 """How far to either side the membrane is compared, in seed radii."""
 HALF_VOLUME = 20.0
 """A cell of this many cubed seed radii gets half marks for its size; most have about 30."""
-PARSIMONY = 0.12
+FINENESS_COST, RANGE_COST, FREE_RANGE = 0.12, 0.03, 5.0
 FAINT = 0.1
 """A ridge below this share of the typical cell's is no membrane."""
 MOST_SAMPLES = 400
@@ -33,14 +34,17 @@ class CellScores(NamedTuple):
 
 @dataclass(frozen=True)
 class RidgeFitness:
-    """sqrt(ridge × v / (v + 20)) × (d0 / r)^0.12 for a cell, and the mean of that for a run.
+    """sqrt(ridge × v / (v + 20)) × (d0 / r)^0.12 / max(range / 5, 1)^0.03 for each cell.
 
     A surfel's ridge is the log intensity at the membrane minus the brightest of its outer flank
     and the line from its inner flank to the cell's centre. A cell's ridge is the mean over its
     surfels. So a surface that leaked, stalled or jumped a membrane scores low, a lost cell scores
     0, and the size term, with the volume v, levels off and cannot pay for a leak.
-    The root makes many fair cells count more than a few excellent ones. A finer surface can follow
-    any speck, so the last factor, with the typical seed radius r, makes it earn its place.
+
+    A run scores the mean over its seeds, and the root makes many fair cells count more than a few
+    excellent ones. A finer surface can follow any speck, and a long range can draw it through a dim
+    membrane to a bright one, so the last factors make both earn their place; r is the typical seed
+    radius.
     """
 
     image: Binned
@@ -58,7 +62,8 @@ class RidgeFitness:
         floor = float(np.percentile(tissue[:, ::2, ::2], 1))
         return cls(image, radius, max(0.3 * (float(tissue.mean()) - floor), 1) - floor)
 
-    def __call__(self, surfaces: Surfaces, d0: float, seeds: int) -> CellScores:
+    def __call__(self, surfaces: Surfaces, params: Params, seeds: int) -> CellScores:
+        d0 = params.d0
         stride = max(len(surfaces) // (MOST_SAMPLES * seeds), 1)
         normals, cells = surfaces.normals[::stride], surfaces.cells[::stride] - 1
         points = surfaces.positions[::stride] + MEMBRANE_OFFSET * d0 * normals
@@ -83,7 +88,9 @@ class RidgeFitness:
         inside = ((voxels > 0) & (voxels < np.array(self.image.stack.data.shape) - 1)).all(1)
         support = mean(ridges > max(FAINT * float(np.median(ridge)), 0.01), inside)
         fitness = np.sqrt(ridge * volume / (volume + HALF_VOLUME))
-        return CellScores(fitness * (d0 / self.radius) ** PARSIMONY, volume, support)
+        fitness *= (d0 / self.radius) ** FINENESS_COST
+        fitness /= max(params.range / FREE_RANGE, 1) ** RANGE_COST
+        return CellScores(fitness, volume, support)
 
     def _light(self, positions: Array) -> Array:
         return np.asarray(np.log(np.maximum(self.image.sample(positions) + self.black, 1)))

@@ -90,7 +90,6 @@ def surfaces_to_labels(
     reach: float = 0.0,
     *,
     d0: float | None = None,
-    step: tuple[int, int, int] = (1, 1, 1),
 ) -> Array:
     """The label image of the cells that `surfaces` enclose.
 
@@ -103,15 +102,13 @@ def surfaces_to_labels(
         Half of d0 closes the gaps between neighbours.
     d0
         The surfels' spacing in xy pixels, if known.
-    step
-        Label only the voxels `[::step[0], ::step[1], ::step[2]]`.
     """
-    size = np.array([-(-n // s) for n, s in zip(shape, step, strict=True)])
+    size = np.array(shape)
     labels = np.zeros(size, np.uint16 if surfaces.cells.max(initial=0) < 2**16 else np.uint32)
     if not len(surfaces):
         return labels
     d0 = d0 or surfel_spacing(surfaces)
-    spacing = np.array([z_scale, 1, 1]) * step / d0
+    spacing = np.array([z_scale, 1, 1]) / d0
     half = (np.maximum(spacing, reach / d0) + _COVER) / spacing
     best = np.full(size, _UNSEEN, np.int8)
 

@@ -71,7 +71,7 @@ class Problem:
             # Surfels much closer together than the slices would follow the steps between them.
             finest = np.clip(self.stack.z_scale / 2, 0.22 * self.radius, 0.35 * self.radius)
             d0 = Gene(_typed(finest), _typed(0.55 * self.radius), log=True)
-            free = [d0, Gene(0.005, 0.035), Gene(1.5, 12, log=True)]
+            free = [d0, Gene(0.005, 0.035), Gene(3, 10, log=True)]
             if start := self.settings.start_from:
                 free = [
                     g._replace(low=min(g.low, v), high=max(g.high, v))

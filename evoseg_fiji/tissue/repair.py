@@ -32,20 +32,15 @@ class Cells(NamedTuple):
     regrown: Array
 
 
-def variants(params: Params, problem: Problem) -> list[Params]:
-    """For a cell that vanished, stalled, leaked or jumped a membrane. Pinned genes stay."""
+def variants(params: Params) -> list[Params]:
+    """For a cell that vanished, stalled, leaked or jumped a membrane."""
     d0, pressure, reach = params
-    tries = [
-        (0.7 * d0, pressure, reach / 0.7),
-        (1.3 * d0, 0.033, max(reach, 10)),
-        (d0, pressure / 2, max(reach, 6)),
-        (d0, pressure, reach / 2.5),
+    return [
+        Params(0.7 * d0, pressure, reach / 0.7),
+        Params(1.3 * d0, 0.033, max(reach, 8)),
+        Params(d0, pressure / 2, max(reach, 6)),
+        Params(d0, 0.033, reach / 2),
     ]
-    pins = problem.settings.pins
-    pinned = (
-        Params(*(v if pin is None else pin for v, pin in zip(t, pins, strict=True))) for t in tries
-    )
-    return [variant for variant in dict.fromkeys(pinned) if variant != params]
 
 
 def repaired(cells: Cells, params: Params, problem: Problem, runner: Runner, poll: Poll) -> Cells:
@@ -53,8 +48,9 @@ def repaired(cells: Cells, params: Params, problem: Problem, runner: Runner, pol
     rows, fitness = problem.rows, cells.scores.fitness
     worst = np.argsort(fitness, kind="stable")[: int(np.ceil(MOST_REGROWN * len(rows)))]
     poor = np.sort(worst[fitness[worst] < POOR * np.median(fitness)])
-    if not len(poor) or not (others := variants(params, problem)):
+    if not len(poor):
         return cells
+    others = variants(params)
     points = problem.seeds.centres[rows] * problem.stack.spacing
     group = np.union1d(poor, KDTree(points).query(points[poor], min(COMPANIONS + 1, len(rows)))[1])
     tasks = [Task(problem.trial(p, rows[group], racing=True), rows[group], True) for p in others]

@@ -97,7 +97,7 @@ class Scorer:
     def _score(self, run: tuple[Task, Outcome], poll: Poll) -> Scored:
         (task, outcome), plan = run, self._plan
         d0, surfaces = task.trial.params.d0, outcome.surfaces
-        cells = plan.fitness(surfaces, d0, len(task.rows))
+        cells = plan.fitness(surfaces, task.trial.params, len(task.rows))
         value, count = float(cells.fitness.mean()), np.count_nonzero(np.bincount(surfaces.cells))
         jaccards = np.nan, np.nan
         if plan.by_volume or plan.truth is not None:

@@ -13,6 +13,7 @@ SeedUnits = Literal["pixels", "calibrated"]
 
 STRONGEST_PRESSURE = 0.3
 """A surfel cannot move further than this in a step."""
+LONGEST_RANGE = 1000
 
 
 def _three(values: tuple[float, ...], highest: float = float("inf")) -> bool:
@@ -128,6 +129,7 @@ class SegmentSettings:
         checks.need_whole(self, "population", 2)
         checks.need_positive(self, "z_scale pixel_size d0 range time_limit")
         checks.need_between(self, "pressure", -STRONGEST_PRESSURE, STRONGEST_PRESSURE)
+        checks.need_between(self, "range", 0, LONGEST_RANGE)
         rule = "three numbers: a D_0 above 0, a pressure and a range above 0"
         checks.need(
             self,

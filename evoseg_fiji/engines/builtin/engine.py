@@ -123,6 +123,8 @@ class BuiltinEngine:
         share = max(self._threads // max(len(trials), 1), 1)
 
         def one(trial: Trial, poll: Poll) -> Outcome:
+            if trial.is_oversized:
+                return Outcome(Surfaces.joined([]), "surfels", 0, 0.0)
             run = BuiltinRun(self._stack, self._image, trial, self._helpers, share)
             return drive(run, trial, poll)
 

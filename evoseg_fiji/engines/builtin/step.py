@@ -252,13 +252,17 @@ def work(
         side, count = state[SIDE], state[COUNT]
         if stage == 2:
             place = SHARES + LINE * share + FIRST_BIN
-            placed, restless = sort_bins(store, firsts, side, count, state[place], state[place + LINE])
+            placed, restless = sort_bins(
+                store, firsts, side, count, state[place], state[place + LINE]
+            )
             _fetch_add(state, PLACED, placed)
             _fetch_add(state, PLACED_RESTLESS, restless)
         else:
             part, parts = share * tasks + task, threads * tasks
             start, stop = count * part // parts, count * (part + 1) // parts
-            _move(image, store, firsts, grid, physics, side, start, stop, stage, lists, queue, nearby)
+            _move(
+                image, store, firsts, grid, physics, side, start, stop, stage, lists, queue, nearby
+            )
 
         if _fetch_add(state, FINISHED, 1) + 1 == threads * tasks:
             state[FINISHED] = 0

@@ -1,0 +1,200 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+
+import evoseg_fiji as evo
+from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.model import Seeds
+from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.compare import compare
+from evoseg_fiji.tissue.problem import Problem
+from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
+
+QUICK = {"generations": 2, "population": 3, "steps": 150}
+PAPER = {"preset": "paper", "generations": 3, "population": 4, "steps": 60}
+
+
+@pytest.fixture(scope="module")
+def tube():
+    return make_tube(8, cell_size=14)
+
+
+@pytest.fixture(scope="module")
+def result(tube):
+    return evo.segment(tube.stack, tube.seeds, engine="builtin", **QUICK)
+
+
+class Memory:
+    state = None
+
+    def load(self):
+        return self.state and json.loads(self.state)
+
+    def save(self, state):
+        self.state = json.dumps(state)
+
+
+def cancel_at(generation):
+    def progress(status):
+        if status.stage == "Generation" and status.done == generation:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+def test_the_defaults_segment_a_tube():
+    tube = make_tube(12, cell_size=28, seed=4)
+    result = evo.segment(tube.stack, tube.seeds)
+    assert compare(result.labels, tube.truth, by_id=True).cells > 0.92
+    assert (result.cells["status"] == "ok").all()
+    assert result.labels[tube.lumen > 0].astype(bool).mean() < 0.2
+    assert not result.trials.duplicated(list(Params._fields)).any()
+    assert result.history["best_fitness"].is_monotonic_increasing
+    assert len(result.history) < 10
+
+
+@pytest.mark.parametrize(("name", "least"), [("organoid", 0.71), ("gland_d", 0.79)])
+def test_the_defaults_segment_real_stacks(shared_data, name, least):
+    folder = shared_data / "stacks" / name
+    result = evo.segment(folder / "image.tif", folder / "RoiSet.zip", channel=1)
+    assert compare(result.labels, tifffile.imread(folder / "truth.tif"), by_id=True).cells > least
+
+
+def test_truth_is_reported_and_steers_nothing(tube, result):
+    told = evo.segment(tube.stack, tube.seeds, truth=tube.truth, **QUICK)
+    np.testing.assert_array_equal(told.labels, result.labels)
+    pd.testing.assert_frame_equal(told.trials, result.trials)
+    assert told.history.filter(like="jaccard").shape == (2, 4)
+    assert told.history["best_jaccard_cells"].min() > 0.7
+    assert told.record["validation"]["jaccard_cells"] == compare(told.labels, tube.truth).cells
+
+
+def test_another_random_seed_tries_other_individuals(tube, result):
+    other = evo.segment(tube.stack, tube.seeds, random_seed=1, **QUICK)
+    assert other.trials["pressure"].tolist() != result.trials["pressure"].tolist()
+
+
+def test_pinning_the_winner_repeats_the_result_with_no_search(tube, result):
+    again = evo.segment(tube.stack, tube.seeds, steps=150, **result.params._asdict())
+    assert again.record["evaluations"] == 1
+    assert again.history.empty
+    np.testing.assert_array_equal(again.labels, result.labels)
+
+
+def test_a_pinned_gene_stays_while_the_others_are_searched(tube):
+    trials = evo.segment(tube.stack, tube.seeds, pressure=0.01234, **QUICK).trials
+    assert set(trials["pressure"]) == {0.01234}
+    assert trials["d0"].nunique() > 1
+
+
+def test_raw_keeps_the_seeds_and_the_gaps(tube, result):
+    raw = evo.segment(tube.stack, tube.seeds, raw=True, steps=150, **result.params._asdict())
+    np.testing.assert_array_equal(raw.seeds.radii, tube.seeds.radii)
+    assert np.count_nonzero(raw.labels) < 0.85 * np.count_nonzero(result.labels)
+    assert "Blur" not in raw.describe()
+    assert f"D_0 {result.params.d0:g}," in result.describe()
+    assert "Gaussian Blur 3D" in result.describe()
+
+
+@pytest.mark.parametrize(
+    "options", [QUICK, PAPER | {"paper": PaperSettings(d0_bounds=(1, 2), initial_population=6)}]
+)
+def test_a_cancelled_search_keeps_its_best_and_resumes_to_the_same_end(tube, options):
+    whole, memory = evo.segment(tube.stack, tube.seeds, **options), Memory()
+    cut = evo.segment(tube.stack, tube.seeds, checkpoint=memory, progress=cancel_at(2), **options)
+    assert not cut.record["complete"]
+    assert list(cut.params) == whole.history.loc[0, list(Params._fields)].tolist()
+    resumed = evo.segment(tube.stack, tube.seeds, checkpoint=memory, **options)
+    assert resumed.record["resumed_from_generation"] == 1
+    pd.testing.assert_frame_equal(resumed.history, whole.history)
+    np.testing.assert_array_equal(resumed.labels, whole.labels)
+
+
+def test_a_cancel_before_any_result_is_passed_on(tube):
+    with pytest.raises(KeyboardInterrupt):
+        evo.segment(tube.stack, tube.seeds, progress=cancel_at(1))
+
+
+def test_the_paper_preset_warns_of_coarse_bounds_and_of_its_clock(tube):
+    heard = []
+    paper = PaperSettings(time_limit=1e-9, time_limit_growth=0)
+    result = evo.segment(tube.stack, tube.seeds, progress=heard.append, paper=paper, **PAPER)
+    assert any("too coarse" in status.notice for status in heard)
+    assert (result.trials["generation"] == 1).sum() == 16
+    assert "time" in set(result.trials["ending"])
+    assert "a repeat may differ" in result.describe()
+
+
+def test_a_second_seed_in_a_cell_keeps_its_row(tube):
+    seeds = tube.seeds.take([0, 1, 1, *range(2, 8)])
+    result = evo.segment(tube.stack, seeds, d0=1.2, pressure=0.02, range=5, steps=150)
+    assert result.cells.loc[2, ["status", "double_of"]].tolist() == ["double", 2]
+    assert np.unique(result.labels).tolist() == [0, 1, 2, *range(4, 10)]
+
+
+def test_a_seed_that_vanishes_keeps_its_row(tube):
+    seeds = Seeds(tube.seeds.centres, np.where(np.arange(8) == 3, 0.3, tube.seeds.radii))
+    cells = evo.segment(tube.stack, seeds, raw=True, d0=1.2, pressure=0.02, range=5).cells
+    assert cells.loc[3, ["label", "status", "confidence"]].tolist() == [4, "lost", 0]
+
+
+def test_a_vanished_cell_is_grown_again(tube, monkeypatch):
+    """The winner is made to lose its first cell."""
+    original = Problem.trial
+
+    def trial(problem, params, rows, *, racing=False):
+        trial = original(problem, params, rows, racing=racing)
+        radii = np.where((rows == 0) & (not racing), 0.1, trial.seeds.radii)
+        return replace(trial, seeds=Seeds(trial.seeds.centres, radii))
+
+    monkeypatch.setattr(Problem, "trial", trial)
+    result = evo.segment(tube.stack, tube.seeds, d0=1.2, pressure=0.02, range=4)
+    assert result.cells["regrown"].tolist() == [True] + [False] * 7
+    assert compare(result.labels, tube.truth, by_id=True).jaccards[0] > 0.8
+
+
+def test_a_leaking_individual_is_ended_early():
+    stack = replace(make_tube(8, cell_size=14).stack, data=np.zeros((40, 90, 90), np.uint16))
+    stack.data[0, 0, 0] = 1
+    seeds = np.array([[20, 45, 45, 4.0]])
+    trials = evo.segment(stack, seeds, raw=True, pressure=0.03, generations=1, population=2).trials
+    assert set(trials["ending"]) == {"surfels"}
+    assert trials["steps"].max() < 600
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"d0": 50, "pressure": 0.01, "range": 2, "raw": True}, "No cell survived"),
+        ({"d0": 1e-4, "pressure": 0.01, "range": 2}, "more surfels than"),
+        ({"d0": 1, "pressure": 0.01, "range": 1e9}, "range must be"),
+        ({"truth": np.ones((3, 4, 5), int)}, "truth has the shape"),
+        ({"d0": -1}, "d0 must be a number above 0"),
+        ({"pressure": float("nan")}, "pressure must be"),
+        ({"steps": 2.5}, "whole number"),
+        ({"engine": "fast"}, "one of builtin"),
+        ({"preset": "paper", "population": 2}, "elites"),
+    ],
+)
+def test_a_wrong_call_names_its_cause(tube, options, message):
+    with pytest.raises(evo.InputError, match=message):
+        evo.segment(tube.stack, tube.seeds, **options)
+
+
+def test_an_engine_that_cannot_run_is_not_swapped(tube):
+    with pytest.raises(evo.EvosegError, match="No Fiji"):
+        evo.segment(tube.stack, tube.seeds, settings=SegmentSettings(engine="hybrid"))
+
+
+def test_saving_writes_every_file(result, tmp_path):
+    folder = result.save(tmp_path)
+    names = "labels.tif cells.csv history.csv report.html seeds.zip limeseg meshes result.json"
+    assert set(names.split()) <= {path.name for path in folder.iterdir()}
+    np.testing.assert_array_equal(tifffile.imread(folder / "labels.tif"), result.labels)
+    record = json.loads((folder / "result.json").read_text())
+    assert (record["format"], record["params"]) == (1, result.params._asdict())
+    assert record["seconds"]["total"] > 0
