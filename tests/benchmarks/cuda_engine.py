@@ -58,13 +58,14 @@ def speed(name):
             started, before = time.perf_counter(), getattr(engine, "surfel_steps", 0)
             outcomes = binned.evaluate(batch, lambda: None)
             seconds = time.perf_counter() - started
-            work = (getattr(engine, "surfel_steps", np.nan) - before) / 1e6
+            work = (getattr(engine, "surfel_steps", 0) - before) / 1e6
             print(
                 f"{name}, {len(batch)} runs: {seconds:.3f} s "
                 f"(reported {sum(o.seconds for o in outcomes):.3f} s), "
-                f"{sum(len(o.surfaces) for o in outcomes)} surfels at the end, "
-                f"{work:.0f} million surfel steps, {work / seconds:.0f} million a second"
+                f"{sum(len(o.surfaces) for o in outcomes)} surfels at the end"
             )
+            if work:
+                print(f"  {work:.0f} million surfel steps, {work / seconds:.0f} million a second")
 
 
 def accuracy(name, *stacks):

@@ -103,7 +103,7 @@ def test_each_run_ends_as_on_the_cpu(tube, trials):
     trial, one = trials[0], replace(trials[0], seeds=tube.seeds.take([0]), steps=5000)
     batch = [
         trial,
-        replace(trial, steps=600, max_surfels=1000),
+        replace(trial, steps=600, max_surfels=10_000),
         replace(trial, min_cells=25),
         replace(trial, time_limit=1e-9),
         replace(one, params=one.params._replace(pressure=0.0, range=0.01)),

@@ -34,7 +34,7 @@ class CudaRun:
     def __init__(self, stack: Stack, trial: Trial) -> None:
         self._stack, self.trial, self.course = stack, trial, Course(trial)
         self.physics = physics_of(stack, trial, growing=False)
-        surfels = seed_surfels(stack, trial)
+        surfels = np.empty((0, 8), np.float32) if trial.is_oversized else seed_surfels(stack, trial)
         self.parked: list[Array] | None = [surfels, surfels]
         self.start, self.surfel_count, self.cell_count = 0, len(surfels), 0
         self.converged = self.wake = False
@@ -96,9 +96,10 @@ class CudaEngine:
             self._launch = take_steps[blocks, layout.THREADS]
 
     def evaluate(self, trials: Sequence[Trial], poll: Poll) -> list[Outcome]:
-        outcomes: dict[CudaRun, Outcome] = {}
         clock, threads = time.perf_counter(), min(usable_cpus(), SEEDING_THREADS)
         runs = thread_map(lambda trial, _: CudaRun(self._stack, trial), trials, poll, threads)
+        unbuilt = Outcome(Surfaces.joined([]), "surfels", 0, 0.0)
+        outcomes = {run: unbuilt for run in runs if run.trial.is_oversized}
         while waiting := [run for run in runs if run not in outcomes]:
             poll()
             if not (batch := self._admit(waiting)):

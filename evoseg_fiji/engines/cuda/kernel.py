@@ -304,5 +304,6 @@ def _take_steps(
         alive[runs[int(store.placed[OWNER, i]), FIRST_CELL] + int(me[CELL]) - 1] = 1
 
 
+# Left alone, the compiler takes so many registers that a multiprocessor holds only one block.
 _TUNING = {} if config.ENABLE_CUDASIM else {"max_registers": 80}
 take_steps: Any = cuda.jit(cache=True, **_TUNING)(_take_steps)
