@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba import extending
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,9 +16,16 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Keep `function` plain Python, and compile it into each CPU or CUDA kernel that calls it."""
-    return cast(Function, register_jitable(forceinline=True, error_model="numpy")(function))
+    return cast(
+        Function, extending.register_jitable(forceinline=True, error_model="numpy")(function)
+    )
 
 
 def routine(function: Function) -> Function:
     """A part of a kernel that allocates nothing, and so needs no reference counting."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+    return cast(Function, extending.register_jitable(_nrt=False, error_model="numpy")(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """A function for kernels that `definition` writes in LLVM's own instructions."""
+    return cast(Callable[..., Any], extending.intrinsic(definition))

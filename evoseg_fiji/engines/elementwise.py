@@ -37,16 +37,16 @@ def voxel(image: Any, x: Real, y: Real, z: Real) -> Real:
     return _NAN
 
 
-@overload(where, target="generic")
+@overload(where, target="generic")  # type: ignore[untyped-decorator]
 def _where(condition: Flag, if_true: Real, if_false: Real) -> Any:
     return where if isinstance(condition, types.Boolean) else None
 
 
-@overload(root, target="generic")
+@overload(root, target="generic")  # type: ignore[untyped-decorator]
 def _root(value: Real) -> Any:
     return root if isinstance(value, types.Float) else None
 
 
-@overload(voxel, target="generic")
+@overload(voxel, target="generic")  # type: ignore[untyped-decorator]
 def _voxel(image: Any, x: Real, y: Real, z: Real) -> Any:
     return voxel if isinstance(x, types.Float) else None

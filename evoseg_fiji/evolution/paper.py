@@ -49,7 +49,7 @@ class PaperAlgorithm:
 
     def tell(self, fitnesses: Sequence[float]) -> None:
         ranking = np.argsort(-np.asarray(fitnesses), kind="stable")[: self._size]
-        self._parents = [self._asked[k] for k in ranking]
+        self._parents: list[Genotype] = [self._asked[k] for k in ranking]
         self._fitnesses = np.asarray(fitnesses, float)[ranking]
         elites = self._parents[: self._rules.elites]
         offspring = self._size - len(elites)
@@ -64,9 +64,9 @@ class PaperAlgorithm:
         """A parent, by roulette or by tournament. If all score 0, any is as likely."""
         random, count, total = self._random, len(self._parents), self._fitnesses.sum()
         if total == 0:
-            return self._parents[random.integers(count)]
+            return self._parents[int(random.integers(count))]
         if random.random() < self._rules.roulette_probability:
-            return self._parents[random.choice(count, p=self._fitnesses / total)]
+            return self._parents[int(random.choice(count, p=self._fitnesses / total))]
         rivals = np.sort(random.choice(count, min(self._rules.tournament_size, count), False))
         if len(rivals) == 1 or random.random() < self._rules.tournament_probability:
             return self._parents[int(rivals[0])]

@@ -1,6 +1,7 @@
 """One engine, open on one problem, wherever its runs take place."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from evoseg_fiji.engines.protocol import Poll
 from evoseg_fiji.execution.pool import Lost, open_pool
+from evoseg_fiji.execution.resources import usable_cpus
 from evoseg_fiji.model import Array, Surfaces
 from evoseg_fiji.tissue.fitness import CellScores
 from evoseg_fiji.tissue.problem import Problem
@@ -37,9 +39,12 @@ class Runner:
             ij=ij if engine == "limeseg" else None,
         )
         self._pool = open_pool(plan, workers=workers, client=client)
+        self.at_once = 1 if engine == "limeseg" else 4 * usable_cpus()
+        """So many runs keep the engine busy. Fewer at once means less lost to a cancel."""
+        if engine == "cuda" or workers > 1 or client is not None:
+            self.at_once = sys.maxsize
         self.close = self._pool.close
         self.versions: dict[str, str] = {}
-        self.evaluations = 0
         self.seconds = 0.0
 
     def run(self, tasks: Sequence[Task], poll: Poll) -> list[Scored]:
@@ -53,5 +58,4 @@ class Runner:
                 results[k] = Scored(score, cells, Surfaces.joined([]), {})
             self.versions |= results[k].versions
             self.seconds += results[k].score.seconds
-        self.evaluations += len(tasks)
         return results

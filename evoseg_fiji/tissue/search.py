@@ -2,12 +2,13 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from evoseg_fiji.engines.protocol import Params, Trial
+from evoseg_fiji.engines.protocol import Params, Poll, Trial
 from evoseg_fiji.errors import EngineError
 from evoseg_fiji.evolution.genes import Optimiser
 from evoseg_fiji.evolution.guided import GuidedAlgorithm
@@ -49,7 +50,7 @@ def optimiser_for(problem: Problem) -> Optimiser:
 
 
 class Search:
-    """Whatever stops `run`, the finished generations stay readable."""
+    """Whatever stops `run`, what was evaluated stays readable."""
 
     def __init__(self, problem: Problem, rows: Array, checkpoint: Checkpoint | None) -> None:
         self._problem, self._settings, self._checkpoint = problem, problem.settings, checkpoint
@@ -59,7 +60,8 @@ class Search:
         """The best run whose surfaces are at hand; a resumed search may lack them."""
         self._latest: dict[Params, Score] = {}
         self._history: list[dict[str, float]] = []
-        self._fitnesses: dict[tuple[int, Params], float] = {}
+        self._shares: dict[tuple[int, Params], float] = {}
+        """The paper's fitness, which is known only once a generation is whole."""
         stored = (checkpoint.load() if checkpoint else None) or {"entries": []}
         self._stored = {
             (generation, Params(**params)): Score(**score)
@@ -79,7 +81,7 @@ class Search:
                 left *= (total - generation + 1) * len(individuals)
             status = Progress("Generation", generation, total, self._best_in_words(), left)
             progress(status)
-            fresh += self._evaluate(generation, individuals, runner, status, progress)
+            fresh += self._evaluate(generation, individuals, runner, partial(progress, status))
             optimiser.tell(self._record(generation, individuals))
             if self._checkpoint and generation > self.resumed_from:
                 entries = [(g, p._asdict(), s._asdict()) for g, p, s in self.entries]
@@ -100,8 +102,17 @@ class Search:
 
     def trials(self) -> pd.DataFrame:
         columns = ["generation", *Params._fields, "fitness", "ending", "steps", "surfels", "cells"]
+        paper = self._settings.preset == "paper"
         rows = [
-            (g, *p, self._fitnesses[g, p], s.ending, s.steps, s.surfels, s.cells)
+            (
+                g,
+                *p,
+                self._shares.get((g, p), np.nan) if paper else s.value,
+                s.ending,
+                s.steps,
+                s.surfels,
+                s.cells,
+            )
             for g, p, s in self.entries
         ]
         return pd.DataFrame(rows, columns=columns)
@@ -114,12 +125,7 @@ class Search:
         return replace(trial, time_limit=min(limit, trial.time_limit))
 
     def _evaluate(
-        self,
-        generation: int,
-        individuals: list[Params],
-        runner: Runner,
-        status: Progress,
-        progress: OnProgress,
+        self, generation: int, individuals: list[Params], runner: Runner, poll: Poll
     ) -> int:
         """Run the genotypes that are new, or that the clock cut before. Returns how many ran."""
         wanted = [
@@ -127,26 +133,22 @@ class Search:
             for params in dict.fromkeys(individuals)
             if params not in self._latest or self._latest[params].ending == "time"
         ]
-        missing = [params for params in wanted if (generation, params) not in self._stored]
-        tasks = [Task(self._trial(params, generation), self.rows) for params in missing]
-        results = runner.run(tasks, lambda: progress(status))
-        if (
-            results
-            and all(result.score.ending == "failed" for result in results)
-            and not self._latest
-        ):
-            raise EngineError(f"Every run failed. The first: {results[0].score.error}")
-        for params, result in zip(missing, results, strict=True):
-            self._stored[generation, params] = result.score
-            if result.surfaces is not None and (
-                self.best is None or result.score.value > self.best[1].score.value
-            ):
-                self.best = params, result
-        for params in wanted:
-            self._latest[params] = self._stored[generation, params]
-            self._fitnesses[generation, params] = self._latest[params].value
-            self.entries.append(Entry(generation, params, self._latest[params]))
-        return len(missing)
+        known = len(self._stored)
+        for start in range(0, len(wanted), runner.at_once):
+            some = wanted[start : start + runner.at_once]
+            missing = [params for params in some if (generation, params) not in self._stored]
+            tasks = [Task(self._trial(params, generation), self.rows) for params in missing]
+            for params, result in zip(missing, runner.run(tasks, poll), strict=True):
+                self._stored[generation, params] = result.score
+                better = self.best is None or result.score.value > self.best[1].score.value
+                if better and result.surfaces is not None:
+                    self.best = params, result
+            for params in some:
+                self._latest[params] = self._stored[generation, params]
+                self.entries.append(Entry(generation, params, self._latest[params]))
+        if all(entry.score.ending == "failed" for entry in self.entries):
+            raise EngineError(f"Every run failed. The first: {self.entries[0].score.error}")
+        return len(self._stored) - known
 
     def _record(self, generation: int, individuals: list[Params]) -> list[float]:
         """Add the generation to the history, and return its fitnesses."""
@@ -154,7 +156,7 @@ class Search:
         fitnesses = np.array([score.value for score in scores])
         if self._settings.preset == "paper":
             fitnesses = volume_times_count(fitnesses, np.array([score.cells for score in scores]))
-            self._fitnesses |= {
+            self._shares |= {
                 (generation, p): f for p, f in zip(individuals, fitnesses, strict=True)
             }
             best, top = individuals[int(fitnesses.argmax())], float(fitnesses.max())

@@ -1,3 +1,4 @@
+import itertools
 import json
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from evoseg_fiji.model import Seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.compare import compare
 from evoseg_fiji.tissue.problem import Problem
+from evoseg_fiji.tissue.runner import Runner
 from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
 
 QUICK = {"generations": 2, "population": 3, "steps": 150}
@@ -112,6 +114,21 @@ def test_a_cancelled_search_keeps_its_best_and_resumes_to_the_same_end(tube, opt
     assert resumed.record["resumed_from_generation"] == 1
     pd.testing.assert_frame_equal(resumed.history, whole.history)
     np.testing.assert_array_equal(resumed.labels, whole.labels)
+
+
+def test_a_cancel_within_the_first_generation_keeps_what_was_evaluated(tube, monkeypatch, tmp_path):
+    original, calls = Runner.run, itertools.count()
+
+    def run(runner, tasks, poll):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        return original(runner, tasks, poll)
+
+    monkeypatch.setenv("EVOSEG_THREADS", "1")
+    monkeypatch.setattr(Runner, "run", run)
+    result = evo.segment(tube.stack, tube.seeds, steps=100)
+    assert (result.record["complete"], result.record["evaluations"]) == (False, 4)
+    assert (result.save(tmp_path) / "report.html").exists()
 
 
 def test_a_cancel_before_any_result_is_passed_on(tube):

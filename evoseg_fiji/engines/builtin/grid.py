@@ -62,7 +62,7 @@ class Grid(NamedTuple):
             if nx * ny * nz <= min(16 * surfels + 4096, 2**24):
                 break
             size *= 1.25
-        origin, scale, top = (tuple(np.float32(v)) for v in (first * size, 1 / size, last - first))
+        origin, scale, top = map(tuple, np.array([first * size, 1 / size, last - first], "f4"))
         return cls(origin, scale, top, nx, nx * ny, nx * ny * nz)
 
 

@@ -11,9 +11,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
 from evoseg_fiji.engines.elementwise import root, voxel, where
+from evoseg_fiji.jit import intrinsic
 
 WIDTH = 8
 BIT, INT, FLOAT = ir.IntType(1), ir.IntType(32), ir.FloatType()
@@ -103,7 +104,7 @@ class _VoxelTemplate(AbstractTemplate):  # type: ignore[misc]
         return REALS(*args) if args[1] == REALS else None
 
 
-@lower_builtin(voxel, types.Array, REALS, REALS, REALS)
+@lower_builtin(voxel, types.Array, REALS, REALS, REALS)  # type: ignore[untyped-decorator]
 def _voxels(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, integers = signature.args[0], ir.VectorType(INT, WIDTH)
     shape = cgutils.unpack_tuple(builder, context.make_array(kind)(context, builder, args[0]).shape)
@@ -152,8 +153,11 @@ def _transpose_halves(builder: Any, four: list[Any]) -> list[Any]:
     """Transpose the 4 × 4 block in the low halves of four vectors, and that in the high halves."""
     low, high = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
     even, odd = [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]
-    pairs = [(shuffle(builder, *four[:2], p), shuffle(builder, *four[2:], p)) for p in (low, high)]
-    return [shuffle(builder, *pair, picks) for pair in pairs for picks in (even, odd)]
+    a, b, c, d = four
+    pairs = [
+        (shuffle(builder, a, b, picks), shuffle(builder, c, d, picks)) for picks in (low, high)
+    ]
+    return [shuffle(builder, ab, cd, picks) for ab, cd in pairs for picks in (even, odd)]
 
 
 def _half_rows(context: Any, builder: Any, signature: Any, args: Any) -> list[list[Any]]:

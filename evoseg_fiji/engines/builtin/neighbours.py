@@ -11,12 +11,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from evoseg_fiji.engines.builtin.grid import COARSE, Grid
 from evoseg_fiji.engines.builtin.lanes import BIT, INT, WIDTH, address, splat
 from evoseg_fiji.engines.rules import REACH
-from evoseg_fiji.jit import inline
+from evoseg_fiji.jit import inline, intrinsic
 from evoseg_fiji.model import Array
 
 BATCH = 16
@@ -111,7 +110,7 @@ def _fill(typing: Any, lists: Any, place: Any, value: Any) -> Any:
 def pack_nearby(nearby: Nearby, home: int, firsts: Array, coarse: Array, grid: Grid) -> int:
     """Gather the surfels in and around bin `home`, and return how many there are."""
     packed, rows = nearby
-    end = 0
+    end: Any = 0
     for dz in range(-1, 2):
         for dy in range(-1, 2):
             centre = home + dz * grid.plane + dy * grid.row
@@ -121,7 +120,7 @@ def pack_nearby(nearby: Nearby, home: int, firsts: Array, coarse: Array, grid: G
             for more in range(BATCH, length, BATCH):
                 _pack(coarse, start + more, packed, rows, end + more)
             end += length
-    return end
+    return int(end)
 
 
 @inline
@@ -133,7 +132,7 @@ def list_neighbours(lists: Array, lane: int, coarse: Array, nearby: Nearby, coun
     base = lane * LIST_LENGTH
     end = base + 1
     for start in range(0, count, 4 * BATCH):
-        mask = 0
+        mask: Any = 0
         for part in range(4):
             mask |= _sift(packed, start + part * BATCH, x, y, z) << part * BATCH
         mask &= np.int64(np.uint64(2**64 - 1) >> np.uint64(max(start + 4 * BATCH - count, 0)))
