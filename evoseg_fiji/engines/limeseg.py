@@ -20,9 +20,7 @@ from evoseg_fiji.fiji.gateway import require_limeseg
 from evoseg_fiji.model import Stack, Surfaces
 
 _POLL_SECONDS = 0.2
-_NO_SURFACES = Surfaces(
-    np.empty((0, 3), np.float32), np.empty((0, 3), np.float32), np.empty(0, np.int32)
-)
+_NO_SURFACES = Surfaces.joined([])
 
 
 class LimeSegEngine:
@@ -58,8 +56,7 @@ class LimeSegEngine:
 
     def _evaluate(self, trial: Trial, poll: Poll) -> Outcome:
         start = time.perf_counter()
-        # LimeSeg would build these spheres in one call that nothing can stop.
-        if 4 * np.pi * np.sum((trial.seeds.radii / trial.params.d0) ** 2) > 2 * trial.max_surfels:
+        if trial.is_oversized:  # LimeSeg would build the spheres in one call that nothing can stop
             return Outcome(_NO_SURFACES, "surfels", 0, 0.0)
         run = _Run(trial, poll)
         try:

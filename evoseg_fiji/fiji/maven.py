@@ -45,7 +45,7 @@ def fetch_jar(jar: folder.Jar, into: Path, repository: str | None) -> Path:
 
 def fetch_imagej(into: Path, repository: str | None) -> list[Path]:
     """ImageJ2, LimeSeg and all that they need. SciJava's repository also mirrors Maven Central."""
-    from jgo.env import EnvironmentBuilder
+    # jgo's resolver alone: its environment builder may download a Java.
     from jgo.maven import MavenContext, PythonResolver
 
     context = MavenContext(
@@ -54,8 +54,13 @@ def fetch_imagej(into: Path, repository: str | None) -> list[Path]:
         remote_repos={"scijava": _base(repository)},
     )
     try:
-        builder = EnvironmentBuilder(context=context, cache_dir=into / "environment")
-        return list(builder.from_endpoint("+".join(COORDINATES)).all_jars)
+        named, needed = context.resolver.resolve(list(map(context.create_dependency, COORDINATES)))
+        return [
+            dependency.artifact.resolve()
+            for dependency in named + needed
+            if dependency.artifact.packaging == "jar"
+            and dependency.scope not in ("test", "provided")
+        ]
     except (OSError, RuntimeError, ValueError) as error:
         raise EngineError(
             f"ImageJ2 and LimeSeg could not be fetched from {_base(repository)}: {error}. Check "
