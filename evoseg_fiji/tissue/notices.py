@@ -59,11 +59,12 @@ def before_search(problem: Problem, searched: int) -> list[str]:
 def nothing_survived(problem: Problem, params: Params, score: Score) -> str:
     if score.ending == "surfels":
         return f"D_0 {params.d0:g} needs more surfels than --max-surfels allows. Raise either."
-    return (
-        f"No cell survived with D_0 {params.d0:g} and pressure {params.pressure:g}. Seeds of "
-        f"radius {problem.radius:.3g} px need a D_0 below {problem.radius / VIABLE_RADIUS:.2g} "
-        "and a positive pressure."
-    )
+    cause = "Check the Z scale, and that the stack is as deep as a cell and has bright membranes."
+    if params.d0 > (coarsest := problem.radius / VIABLE_RADIUS):
+        cause = f"Seeds of radius {problem.radius:.3g} px need a D_0 below {coarsest:.2g}."
+    elif params.pressure < 0:
+        cause = "A negative pressure shrinks the seeds."
+    return f"No cell survived with D_0 {params.d0:g} and pressure {params.pressure:g}. {cause}"
 
 
 def describe(record: dict[str, Any]) -> str:
@@ -84,6 +85,11 @@ def describe(record: dict[str, Any]) -> str:
         lines.append(
             "First convert the image to 32-bit and apply Process > Filters > Gaussian Blur 3D with "
             f"sigmas x {x:g}, y {y:g}, z {z:g}."
+        )
+    if counts["ok"] < sum(counts.values()) / 2:
+        lines.append(
+            "Most seeds gave no sound cell. Check that the channel shows bright membranes, the "
+            "Z scale, and that the seeds belong to this image."
         )
     if record["ending"] in ("surfels", "time"):
         limit = "--max-surfels" if record["ending"] == "surfels" else "its time limit"

@@ -37,9 +37,10 @@ def gland():
 
 
 def individuals(problem, count):
-    """Drawn evenly from the default search's bounds, each grown from all seeds for 600 steps."""
+    """Drawn evenly from the default bounds, with a wider range, and grown from all seeds."""
     random, columns = np.random.default_rng(0), []
-    for gene in problem.genes():
+    d0, pressure, reach = problem.genes()
+    for gene in (d0, pressure, reach._replace(low=1.5, high=12)):
         spread = np.geomspace if gene.log else np.linspace
         columns.append(random.permutation(spread(gene.low, gene.high, count)).tolist())
     return [problem.trial(Params(*genes), problem.rows) for genes in zip(*columns, strict=True)]
@@ -89,7 +90,6 @@ def experiment(name):
     started, problem = time.perf_counter(), gland()
     tasks = [Task(trial, problem.rows) for trial in individuals(problem, 5150)]
     cuts, scores = [0, *range(200, len(tasks) + 1, 50)], []
-    print(problem.genes())
     with closing(Runner(problem, name, None, None, 1, None)) as runner:
         for start, stop in pairwise(cuts):
             scores += [result.score for result in runner.run(tasks[start:stop], lambda: None)]

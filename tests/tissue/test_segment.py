@@ -174,6 +174,13 @@ def test_a_vanished_cell_is_grown_again(tube, monkeypatch):
     assert compare(result.labels, tube.truth, by_id=True).jaccards[0] > 0.8
 
 
+def test_cells_grown_on_noise_are_all_doubted(tube):
+    noise = np.random.default_rng(0).poisson(20, tube.truth.shape)
+    result = evo.segment(replace(tube.stack, data=noise), tube.seeds, **QUICK)
+    assert "ok" not in set(result.cells["status"])
+    assert "no sound cell" in result.describe()
+
+
 def test_a_leaking_individual_is_ended_early():
     stack = replace(make_tube(8, cell_size=14).stack, data=np.zeros((40, 90, 90), np.uint16))
     stack.data[0, 0, 0] = 1
