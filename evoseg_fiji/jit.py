@@ -22,8 +22,9 @@ def inline(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """A part of a kernel that allocates nothing, and so needs no reference counting."""
-    return cast(Function, extending.register_jitable(_nrt=False, error_model="numpy")(function))
+    """Like `inline`, for the CPU only, and with no reference counting. It must allocate nothing."""
+    compile_in = extending.register_jitable(_nrt=False, forceinline=True, error_model="numpy")
+    return cast(Function, compile_in(function))
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evoseg_fiji.engines.builtin.lanes import copy_row, floor
+from evoseg_fiji.engines.builtin.lanes import copy_row, element, floor
 from evoseg_fiji.engines.elementwise import Real
 from evoseg_fiji.engines.rules import AGE, REACH, Surfel, clamp
 from evoseg_fiji.jit import inline, routine
@@ -76,22 +76,26 @@ def bin_of(surfel: Surfel, grid: Grid) -> Real:
 
 
 @inline
-def _place(store: Store, firsts: Array, side: int, key: int, source: int, mark: int) -> int:
-    """Put a surfel and its mark at the end of their bin. Returns 1 if it is restless."""
-    rows, capacity = store.rows, store.rows.shape[1]
-    cursor = np.uint64((key >> 2) + 1)
-    place = firsts[cursor]
-    firsts[cursor] = place + 1
-    copy_row(rows, source, (SURFELS + side) * capacity + place)
-    copy_row(rows, mark, (MARKS + side) * capacity + place)
-    store.keys[np.uint64(side), place] = key & ~3
-    origin = np.uint64(source)
-    for axis in range(3):
-        store.coarse[axis, place] = np.int32(rows[0, origin, axis] * COARSE)
-    restless = rows[0, origin, AGE] > 0
-    store.restless[place] = restless
-    store.stirred[place] = 0
-    return int(restless)
+def _next_place(cursors: Array, key: int) -> int:
+    place: int = cursors[np.uint64(key >> 2)]
+    cursors[np.uint64(key >> 2)] = place + 1
+    return place
+
+
+@routine
+def _index(store: Store, side: int, start: int, stop: int) -> int:
+    """Fill in the coarse coordinates and flags of sorted surfels, and count the restless."""
+    surfels, restless = store.rows[SURFELS + side, start:stop], store.restless[start:stop]
+    x, y, z = store.coarse[0, start:stop], store.coarse[1, start:stop], store.coarse[2, start:stop]
+    stirred, count = store.stirred[start:stop], 0
+    for i in range(len(surfels)):
+        x[i] = np.int32(element(surfels, 8 * i) * COARSE)
+        y[i] = np.int32(element(surfels, 8 * i + 1) * COARSE)
+        z[i] = np.int32(element(surfels, 8 * i + 2) * COARSE)
+        restless[i] = awake = element(surfels, 8 * i + AGE) > 0
+        stirred[i] = 0
+        count += awake
+    return count
 
 
 @routine
@@ -123,13 +127,20 @@ def sort_bins(
     for b in range(len(own)):
         own[b], total = total, total + own[b]
 
-    restless = 0
+    rows, placed = store.rows, store.keys[1 - side]
+    still, marks = (SURFELS + side) * capacity, (MARKS + side) * capacity
+    new_surfels, new_marks = (SURFELS + 1 - side) * capacity, (MARKS + 1 - side) * capacity
     for i in range(count):
         key = keys[i]
         if low <= key < high:
-            source = (SURFELS + side if key & 3 == STILL else MOVED) * capacity + i
-            restless += _place(store, firsts, 1 - side, key, source, (MARKS + side) * capacity + i)
+            place = _next_place(own, key - low)
+            copy_row(rows, (MOVED * capacity if key & 3 else still) + i, new_surfels + place)
+            copy_row(rows, marks + i, new_marks + place)
+            placed[place] = key & ~3
         if key & 3 == SPLITS and low <= children[i] < high:
-            source = BORN * capacity + i
-            restless += _place(store, firsts, 1 - side, children[i], source, source)
+            place = _next_place(own, children[i] - low)
+            copy_row(rows, BORN * capacity + i, new_surfels + place)
+            copy_row(rows, BORN * capacity + i, new_marks + place)
+            placed[place] = children[i]
+    restless = _index(store, 1 - side, before, total)
     return total - before, restless

@@ -16,7 +16,7 @@ from numba.extending import lower_builtin, models, register_model
 from evoseg_fiji.engines.elementwise import root, voxel, where
 from evoseg_fiji.jit import intrinsic
 
-WIDTH = 8
+WIDTH, FLAG_SPAN = 8, 32
 BIT, INT, FLOAT = ir.IntType(1), ir.IntType(32), ir.FloatType()
 
 
@@ -213,3 +213,26 @@ def copy_row(typing: Any, table: Any, source: Any, target: Any) -> Any:
         builder.store(row, builder.gep(first, [args[2]]), align=4)
 
     return types.void(table, types.int64, types.int64), emit
+
+
+@intrinsic
+def element(typing: Any, table: Any, index: Any) -> Any:
+    """`table.flat[index]`. Unlike a row's stride, a constant factor lets LLVM vectorise."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(address(context, builder, table, *args))
+
+    return table.dtype(table, types.int64), emit
+
+
+@intrinsic
+def flag_bits(typing: Any, flags: Any, start: Any) -> Any:
+    """An integer whose bit k is set if byte `start + k` is, for `FLAG_SPAN` bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), FLAG_SPAN)
+        values = builder.load(address(context, builder, flags, args[0], args[1], vector), align=1)
+        mask = builder.bitcast(builder.icmp_unsigned("!=", values, vector(None)), INT)
+        return builder.zext(mask, ir.IntType(64))
+
+    return types.int64(flags, types.int64), emit

@@ -1,6 +1,7 @@
 """Applying the surfel rules to a span of the sorted surfels, eight at a time."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.builtin.grid import (
@@ -15,7 +16,15 @@ from evoseg_fiji.engines.builtin.grid import (
     Store,
     bin_of,
 )
-from evoseg_fiji.engines.builtin.lanes import WIDTH, bits, lane_of, put_rows, take_rows
+from evoseg_fiji.engines.builtin.lanes import (
+    FLAG_SPAN,
+    WIDTH,
+    bits,
+    flag_bits,
+    lane_of,
+    put_rows,
+    take_rows,
+)
 from evoseg_fiji.engines.builtin.neighbours import Nearby, list_neighbours, pack_nearby, pad_lists
 from evoseg_fiji.engines.rules import Physics
 from evoseg_fiji.jit import routine
@@ -81,20 +90,25 @@ def move_span(
 ) -> None:
     """Move the restless (stage 0) or the merely stirred (stage 1) among a span of surfels."""
     keys, coarse, restless, stirred = store.keys[side], store.coarse, store.restless, store.stirred
-    home = count = -1
+    home = count = shift = -1
     while start < stop:
         queued = 0
         while start < stop and queued < QUEUE:
-            at = np.uint64(start)
-            queue[np.uint64(queued)] = start
-            queued += stirred[at] > restless[at] if stage else restless[at]
-            start += 1
+            span = min(stop - start, FLAG_SPAN)
+            wanted = flag_bits(restless, start)
+            wanted = flag_bits(stirred, start) & ~wanted if stage else wanted
+            wanted &= (1 << span) - 1
+            while wanted:
+                queue[np.uint64(queued)] = start + trailing_zeros(wanted)
+                wanted &= wanted - 1
+                queued += 1
+            start += span
         for first in range(0, queued, WIDTH):
             columns = 0
             for lane in range(WIDTH):
                 me = lists[lane, 0] = queue[np.uint64(min(first + lane, queued - 1))]
                 if keys[me] >> 2 != home:
                     home = keys[me] >> 2
-                    count = pack_nearby(nearby, home, firsts, coarse, grid)
-                columns = max(columns, list_neighbours(lists, lane, coarse, nearby, count))
+                    count, shift = pack_nearby(nearby, home, firsts, coarse, grid)
+                columns = max(columns, list_neighbours(lists, lane, coarse, nearby, count, shift))
             _move_eight(image, store, grid, physics, side, lists, columns, stage == 0)

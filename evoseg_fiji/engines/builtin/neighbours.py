@@ -107,25 +107,46 @@ def _fill(typing: Any, lists: Any, place: Any, value: Any) -> Any:
 
 
 @inline
-def pack_nearby(nearby: Nearby, home: int, firsts: Array, coarse: Array, grid: Grid) -> int:
-    """Gather the surfels in and around bin `home`, and return how many there are."""
-    packed, rows = nearby
-    end: Any = 0
-    for dz in range(-1, 2):
-        for dy in range(-1, 2):
-            centre = home + dz * grid.plane + dy * grid.row
-            start = np.int64(firsts[np.uint64(centre - 1)])
-            length = np.int64(firsts[np.uint64(centre + 2)]) - start
-            _pack(coarse, start, packed, rows, end)
-            for more in range(BATCH, length, BATCH):
-                _pack(coarse, start + more, packed, rows, end + more)
-            end += length
-    return int(end)
+def _run_around(firsts: Array, centre: int) -> tuple[Any, Any]:
+    """The span of the surfels in bin `centre` and the two beside it along x."""
+    return np.int64(firsts[np.uint64(centre - 1)]), np.int64(firsts[np.uint64(centre + 2)])
 
 
 @inline
-def list_neighbours(lists: Array, lane: int, coarse: Array, nearby: Nearby, count: int) -> int:
-    """After the surfel in column 0 of a list, write those that may be in its reach."""
+def _pack_run(packed: Array, rows: Array, end: int, coarse: Array, start: int, stop: int) -> int:
+    _pack(coarse, start, packed, rows, end)
+    while stop - start > BATCH:
+        start, end = start + BATCH, end + BATCH
+        _pack(coarse, start, packed, rows, end)
+    return end + stop - start
+
+
+@inline
+def pack_nearby(
+    nearby: Nearby, home: int, firsts: Array, coarse: Array, grid: Grid
+) -> tuple[int, int]:
+    """Gather the surfels in and around bin `home`.
+
+    Returns how many there are, and by how much the rows of the bin's own have shifted.
+    """
+    packed, rows = nearby
+    end = shift = 0
+    for centre in range(home - grid.plane, home + 2 * grid.plane, grid.plane):
+        # Loads come first, as they would wait for the stores' addresses.
+        before, middle = _run_around(firsts, centre - grid.row), _run_around(firsts, centre)
+        after = _run_around(firsts, centre + grid.row)
+        end = _pack_run(packed, rows, end, coarse, before[0], before[1])
+        shift = end - middle[0] if centre == home else shift
+        end = _pack_run(packed, rows, end, coarse, middle[0], middle[1])
+        end = _pack_run(packed, rows, end, coarse, after[0], after[1])
+    return end, shift
+
+
+@inline
+def list_neighbours(
+    lists: Array, lane: int, coarse: Array, nearby: Nearby, count: int, shift: int
+) -> int:
+    """After the surfel in column 0 of a list, write the others that may be in its reach."""
     packed, rows = nearby
     me = lists[lane, 0]
     x, y, z = coarse[0, me], coarse[1, me], coarse[2, me]
@@ -136,6 +157,8 @@ def list_neighbours(lists: Array, lane: int, coarse: Array, nearby: Nearby, coun
         for part in range(4):
             mask |= _sift(packed, start + part * BATCH, x, y, z) << part * BATCH
         mask &= np.int64(np.uint64(2**64 - 1) >> np.uint64(max(start + 4 * BATCH - count, 0)))
+        own = np.uint64(me + shift - start)
+        mask &= ~(np.int64(own < 64) << np.int64(own & np.uint64(63)))
         end = min(_append(lists, end, rows, start, mask), base + MOST_LISTED)
     _fill(lists, end, me)
     lists[lane, LIST_LENGTH - 1] = end - base + BATCH

@@ -155,7 +155,7 @@ def work(
 ) -> None:
     """Take steps until the last one, convergence, or more than `state[MOST_SURFELS]` surfels."""
     lists = np.empty((WIDTH, LIST_LENGTH), np.uint32)
-    queue = np.empty(QUEUE + WIDTH, np.uint32)
+    queue = np.empty(QUEUE + lanes.FLAG_SPAN, np.uint32)
     nearby = Nearby(np.empty_like(store.coarse), np.empty(len(store.stirred), np.uint32))
     threads = _threads(state)
     while True:
