@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 from scipy import ndimage
-from skimage.segmentation import watershed
+from skimage.segmentation import expand_labels, watershed
 from stacks import NAMES, load
 
 import evoseg_fiji as evo
@@ -40,16 +40,20 @@ def gaps_closed(result):
     return surfaces_to_labels(result.surfaces, stack.data.shape, stack.z_scale, d0 / 2, d0=d0)
 
 
-def seeded_watershed(stack, seeds, blur):
-    """The background's marker is all that is more than five radii from every seed."""
+def watersheds(stack, seeds, truth):
+    """At three blurs, with the background as one more marker or masked out.
+
+    They are told where it is: all that is a third of a radius from the true cells.
+    """
     radius, markers = np.median(seeds.radii), np.zeros(stack.data.shape, np.int32)
     markers[tuple(seeds.centres.round().astype(int).T)] = np.arange(len(seeds)) + 1
-    far = ndimage.distance_transform_edt(markers == 0, sampling=stack.spacing) > 5 * radius
-    markers[far] = len(seeds) + 1
-    image = ndimage.gaussian_filter(
-        stack.data.astype("f4"), blur * radius / np.array(stack.spacing)
-    )
-    return watershed(image, markers) % (len(seeds) + 1)
+    markers = expand_labels(markers, radius / 2, stack.spacing)
+    far = ndimage.distance_transform_edt(truth == 0, sampling=stack.spacing) > radius / 3
+    for blur in (0.1, 0.2, 0.4):
+        sigmas = blur * radius / np.array(stack.spacing)
+        image = ndimage.gaussian_filter(stack.data.astype("f4"), sigmas)
+        yield watershed(image, np.where(far, len(seeds) + 1, markers)) % (len(seeds) + 1)
+        yield watershed(image, markers, mask=~far)
 
 
 def table(names):
@@ -63,7 +67,7 @@ def table(names):
         diameter = ball_diameter(np.median(np.bincount(truth.ravel())[1:]) * stack.z_scale)
         by_hand = pinned(stack, seeds, raw=True, d0=0.05 * diameter, pressure=0.015, range=2)
         found = result.labels, guess.labels, gaps_closed(largest), gaps_closed(by_hand)
-        flooded = max(jaccard(seeded_watershed(stack, seeds, b), truth) for b in (0.1, 0.2, 0.4))
+        flooded = max(jaccard(labels, truth) for labels in watersheds(stack, seeds, truth))
         scores = [*(jaccard(labels, truth) for labels in found), flooded]
         print(f"| {name} |", " | ".join(f"{score:.3f}" for score in scores), "|", flush=True)
 
