@@ -70,7 +70,7 @@ def segment(
     if seeds is not None:
         seeds = read_seeds(seeds, stack, units=settings.seed_units)
     elif ij is not None:
-        seeds = convert.seeds_from_fiji(image, ij, stack)
+        seeds = convert.seeds_from_fiji(image, stack)
     nuclei = None
     if seeds is None and settings.nuclei is not None:
         nuclei = _read(image, settings.nuclei, settings).data

@@ -1,7 +1,8 @@
-"""Where the cells of a label image are, whatever their ids."""
+"""Where the regions of an image are, and which of them hang together."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import connected_components
 
 from evoseg_fiji.model import Array
 
@@ -32,6 +33,20 @@ def with_margin(volume: Array, box: Box, margin: int, beyond: int) -> Array:
     skipped = [max(margin - side.start, 0) for side in box]
     padded[tuple(slice(at, at + n) for at, n in zip(skipped, known.shape, strict=True))] = known
     return padded
+
+
+def reaching(mask: Array, goal: Array) -> Array:
+    """The connected pieces of `mask` that overlap `goal`."""
+    pieces, count = ndimage.label(mask)
+    keep = np.zeros(count + 1, bool)
+    keep[pieces[goal & mask]] = True
+    return np.asarray(keep[pieces])
+
+
+def components(first: Array, second: Array, count: int) -> Array:
+    """A number from 0 for each of `count` things, shared by those that the pairs link."""
+    links = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return np.asarray(connected_components(links, directed=False)[1], np.int32)
 
 
 def ball_diameter(volume: float) -> float:

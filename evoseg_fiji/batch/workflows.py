@@ -1,7 +1,7 @@
 """What a batch needs to know of each analysis. Importing this module loads nothing heavy."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -84,9 +84,7 @@ class Segment(Workflow):
     def resolved(self, settings: SegmentSettings, ij: Any) -> SegmentSettings:
         from evoseg_fiji.engines.choice import resolve
 
-        settings = resolve(settings, ij)
-        uses_fiji = settings.fiji and settings.engine in ("limeseg", "hybrid")
-        return replace(settings, fiji=Path(str(settings.fiji)).absolute() if uses_fiji else None)
+        return resolve(settings, ij)
 
     def most_workers(self, jobs: list[Job], memory: int) -> int:
         engines = {job.settings.engine for job in jobs}

@@ -1,7 +1,7 @@
 """The default way from an image to cells: the border network's maps, then a watershed."""
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.focus import CLEAR, Focus, assess
@@ -10,6 +10,7 @@ from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nea
 from evoseg_fiji.cornea.survey import Survey
 from evoseg_fiji.model import Array
 from evoseg_fiji.progress import OnProgress, Progress, silent
+from evoseg_fiji.regions import components
 
 _CELL_WIDTH = 17.5  # in pixels: what the image is scaled to for the network
 _NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
@@ -81,7 +82,5 @@ def _patch_sizes(regions: Array, counted: Array) -> Array:
     """For each region, how many counted cells hang together with it."""
     first, second = contacts(regions)
     both = counted[first] & counted[second]
-    links = (np.ones(both.sum()), (first[both], second[both]))
-    graph = sparse.coo_array(links, shape=(len(counted), len(counted)))
-    _, patches = sparse.csgraph.connected_components(graph, directed=False)
+    patches = components(first[both], second[both], len(counted))
     return np.asarray(np.bincount(patches)[patches])

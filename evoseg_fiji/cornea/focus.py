@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from evoseg_fiji.cornea.network import resize
 from evoseg_fiji.model import Array
+from evoseg_fiji.regions import reaching
 
 CLEAR = 0.3
 """The clarity above which cells are counted."""
@@ -54,7 +55,7 @@ def assess(border: Array, bareness: Array, image: Array) -> Focus:
     bare |= (by_bare > _BARE_RIM * (by_bare + by_tissue))[unknown] & (unknown > 0)
 
     # Patches far from any readable cell lie outside the sharp area.
-    bare = _reaching(bare, ndimage.maximum_filter(tissue, 9))
+    bare = reaching(bare, ndimage.maximum_filter(tissue, 9))
     return Focus(clarity, tissue | bare, bare, hidden)
 
 
@@ -82,10 +83,4 @@ def _full_length(mask: Array) -> Array:
 def _flat_from_the_edge(image: Array, extreme: Array) -> Array:
     flat = extreme & (ndimage.morphological_gradient(image, 3) < _FLAT)
     edge = np.pad(np.zeros_like(flat[1:-1, 1:-1]), 1, constant_values=True)
-    return np.asarray(ndimage.maximum_filter(_reaching(flat, edge), 5) & extreme)
-
-
-def _reaching(mask: Array, goal: Array) -> Array:
-    """The connected parts of `mask` that overlap `goal`."""
-    parts, count = ndimage.label(mask)
-    return np.asarray(mask & (np.bincount(parts[goal], minlength=count + 1) > 0)[parts])
+    return np.asarray(ndimage.maximum_filter(reaching(flat, edge), 5) & extreme)

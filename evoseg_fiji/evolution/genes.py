@@ -7,6 +7,11 @@ from typing import NamedTuple, Protocol
 Genotype = tuple[float, ...]
 
 
+def typeable(value: float) -> float:
+    """`value` to three significant digits, so that a winner can be typed into a dialog exactly."""
+    return float(f"{value:.3g}")
+
+
 class Gene(NamedTuple):
     """The values that a gene may take. Equal bounds pin it."""
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evoseg_fiji.evolution.genes import Gene, Genotype
+from evoseg_fiji.evolution.genes import Gene, Genotype, typeable
 from evoseg_fiji.model import Array
 
 BROOD = 200
@@ -16,31 +16,20 @@ MUTATION = 0.15
 """Standard deviation, as a share of each gene's span."""
 BLEND = 0.3
 CORRELATION_LENGTH, NOISE, OPTIMISM = 0.45, 0.15, 1.0
+PATIENCE, TOLERANCE = 2, 0.005
 NOVELTY = 0.12
 """A child closer than this to an earlier individual, in shares of the spans, counts as a repeat."""
-DIGITS = 3
-"""Significant digits of a gene, so that a winner can be typed into a dialog exactly."""
 
 
 class GuidedAlgorithm:
     """Starts at `guess`, never repeats a genotype, and stops when it no longer improves.
 
-    That is after `patience` generations in which the best fitness rose by less than `tolerance`
+    That is after `PATIENCE` generations in which the best fitness rose by less than `TOLERANCE`
     times itself.
     """
 
-    def __init__(
-        self,
-        genes: Sequence[Gene],
-        guess: Genotype,
-        population: int,
-        seed: int,
-        *,
-        patience: int = 2,
-        tolerance: float = 0.005,
-    ) -> None:
+    def __init__(self, genes: Sequence[Gene], guess: Genotype, population: int, seed: int) -> None:
         self._genes, self._size = genes, population
-        self._patience, self._tolerance = patience, tolerance
         self._random = np.random.default_rng(seed)
         self._known: dict[Genotype, float] = {}
         self._bests: list[float] = []
@@ -55,13 +44,13 @@ class GuidedAlgorithm:
     def tell(self, fitnesses: Sequence[float]) -> None:
         self._known.update(zip(self._asked, fitnesses, strict=True))
         self._bests.append(max(self._known.values()))
-        recent = self._bests[-self._patience - 1 :]
-        flat = recent[-1] - recent[0] <= self._tolerance * abs(recent[-1])
-        self._asked = [] if flat and len(recent) > self._patience else self._screen(self._breed())
+        recent = self._bests[-PATIENCE - 1 :]
+        flat = recent[-1] - recent[0] <= TOLERANCE * abs(recent[-1])
+        self._asked = [] if flat and len(recent) > PATIENCE else self._screen(self._breed())
 
     def _genotype(self, shares: Array) -> Genotype:
         pairs = zip(self._genes, shares.tolist(), strict=True)
-        return tuple(gene.clip(float(f"{gene.at(share):.{DIGITS}g}")) for gene, share in pairs)
+        return tuple(gene.clip(typeable(gene.at(share))) for gene, share in pairs)
 
     def _shares(self, genotypes: Sequence[Genotype]) -> Array:
         return np.array([list(map(Gene.share, self._genes, genotype)) for genotype in genotypes])

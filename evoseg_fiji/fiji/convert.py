@@ -23,7 +23,6 @@ _INDEXED_COLOUR = 3  # ImagePlus.COLOR_256
 
 def stack_from_fiji(
     image: Any,
-    ij: Any = None,
     *,
     channel: int | None = None,
     frame: int | None = None,
@@ -40,7 +39,7 @@ def stack_from_fiji(
     return read_stack(source, channel=channel, frame=frame, z_scale=z_scale, pixel_size=pixel_size)
 
 
-def seeds_from_fiji(image: Any, ij: Any, stack: Stack) -> Seeds | None:
+def seeds_from_fiji(image: Any, stack: Stack) -> Seeds | None:
     """The seeds that the user drew, if any: see `seed_rois`."""
     rois, _ = seed_rois(image if _is_imageplus(image) else None, LocalJava())
     return read_seeds(rois, stack) if rois else None

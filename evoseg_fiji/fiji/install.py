@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evoseg_fiji.errors import EngineError, InputError
 from evoseg_fiji.fiji import folder, maven
+from evoseg_fiji.io.results_folder import digest
 
 _OURS = "lib/evoseg"
 _MENU = "scripts/Plugins/EvoSeg"
@@ -111,7 +112,7 @@ def _obtain(jar: folder.Jar, jars: Path | None, downloads: Path, repository: str
 
 
 def _digest(path: Path) -> str | None:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+    return digest(path) if path.is_file() else None
 
 
 class _Ledger:

@@ -42,13 +42,6 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: (_parts(path), path.name))
 
 
-def source_files(path: Path) -> list[Path]:
-    """The files whose contents make up the image at `path`."""
-    if is_folder(path):
-        return list_images(path)
-    return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-
-
 def is_folder_of_planes(path: Path) -> bool:
     """Whether `path` is one stack saved plane by plane, and not a batch. Reads only headers.
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from evoseg_fiji.model import Array, Stack
+from evoseg_fiji.regions import reaching
 from evoseg_fiji.tissue.walls import LUMEN, OUTSIDE
 
 GRID = 12
@@ -46,17 +47,17 @@ def find_sides(labels: Stack, diameter: float, mask: Array | None = None) -> Sid
 
     def complete(lumen: Array) -> tuple[Array, Array]:
         """Lumen and outside, once cavities that open only into the lumen are added to it."""
-        outside = _connected(empty & ~lumen, exposed)
-        return _connected((empty | given) & ~outside, lumen), outside
+        outside = reaching(empty & ~lumen, exposed)
+        return reaching((empty | given) & ~outside, lumen), outside
 
     def spanning(lumen: Array, outside: Array) -> int:
         return len(_cells_at(lumen, cells) & _cells_at(outside, cells))
 
     if mask is None:
-        sealed = empty & ~_connected(empty, exposed)
+        sealed = empty & ~reaching(empty, exposed)
         closed, opened = _large_pieces(sealed), _large_pieces(sealed | enclosed)
     else:
-        closed, opened = _connected(given | empty, given), _connected(given | enclosed, given)
+        closed, opened = reaching(given | empty, given), reaching(given | enclosed, given)
     lumen, outside = complete(closed)
     if (count := spanning(lumen, outside)) < CLEARLY_FEWER * len(np.unique(cells[cells > 0])):
         other = complete(opened)
@@ -114,15 +115,6 @@ def _shadow(solid: Array, direction: tuple[int, ...]) -> Array:
     for previous, plane in pairwise(planes):
         plane[target] |= previous[source]
     return shade
-
-
-def _connected(space: Array, seeds: Array) -> Array:
-    """The pieces of `space` that hold a seed."""
-    pieces, count = ndimage.label(space)
-    keep = np.zeros(count + 1, bool)
-    keep[pieces[seeds & space]] = True
-    kept: Array = keep[pieces]
-    return kept
 
 
 def _large_pieces(space: Array) -> Array:

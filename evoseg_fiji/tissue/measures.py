@@ -29,9 +29,10 @@ class Measures:
     tissue: dict[str, Any]
     """Figures for all cells together, and `notes` on what was left out; fit for JSON."""
 
-    def summary(self) -> dict[str, Any]:
-        """The entries of `tissue` that fit in a table's cell."""
-        return {key: v for key, v in self.tissue.items() if not isinstance(v, dict | list)}
+
+def single_figures(tissue: dict[str, Any]) -> dict[str, Any]:
+    """The entries of `Measures.tissue` that fit in a table's cell."""
+    return {key: v for key, v in tissue.items() if not isinstance(v, dict | list)}
 
 
 class _Units:

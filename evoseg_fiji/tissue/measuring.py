@@ -36,7 +36,9 @@ class Measurement:
         return self.measures.cells
 
     def summary(self) -> dict[str, Any]:
-        return self.measures.summary()
+        from evoseg_fiji.tissue.measures import single_figures
+
+        return single_figures(self.measures.tissue)
 
     def describe(self) -> str:
         """The main figures and any notes, as one line."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from evoseg_fiji.engines.binned import Binned
 from evoseg_fiji.engines.protocol import Params, Trial
-from evoseg_fiji.evolution.genes import Gene
+from evoseg_fiji.evolution.genes import Gene, typeable
 from evoseg_fiji.model import Array, Seeds, Stack
 from evoseg_fiji.tissue import seeding
 from evoseg_fiji.tissue.fitness import RidgeFitness
@@ -70,7 +70,7 @@ class Problem:
         else:
             # Surfels much closer together than the slices would follow the steps between them.
             finest = np.clip(self.stack.z_scale / 2, 0.22 * self.radius, 0.35 * self.radius)
-            d0 = Gene(_typed(finest), _typed(0.55 * self.radius), log=True)
+            d0 = Gene(typeable(finest), typeable(0.55 * self.radius), log=True)
             free = [d0, Gene(0.005, 0.035), Gene(3, 10, log=True)]
             if start := self.settings.start_from:
                 free = [
@@ -84,7 +84,7 @@ class Problem:
 
     def guess(self) -> Params:
         """Where the search starts: the customary pressure, and lengths from the seeds."""
-        start = self.settings.start_from or (_typed(0.3 * self.radius), 0.015, 4.0)
+        start = self.settings.start_from or (typeable(0.3 * self.radius), 0.015, 4.0)
         return Params(*map(Gene.clip, self.genes(), start))
 
     def sample(self) -> Array:
@@ -116,7 +116,3 @@ class Problem:
             area = AREA_LIMIT * float((seeds.radii.clip(self.radius) ** 2).sum())
             cap, least = min(cap, int(area / params.d0**2)), max(2 * len(rows) // 3, 1)
         return Trial(params, seeds, settings.steps, cap, least, settings.time_limit)
-
-
-def _typed(value: float) -> float:
-    return float(f"{value:.3g}")

@@ -16,6 +16,7 @@ from evoseg_fiji.io.seeds import write_seeds
 from evoseg_fiji.io.tables import write_table
 from evoseg_fiji.model import Array, Seeds, Stack, Surfaces
 from evoseg_fiji.tissue import notices
+from evoseg_fiji.tissue.measures import single_figures
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +71,7 @@ class Segmentation:
             "engine": record["engine"],
             **record["params"],
             "evaluations": record["evaluations"],
-            **{key: v for key, v in record["tissue"].items() if not isinstance(v, dict | list)},
+            **single_figures(record["tissue"]),
             **record.get("validation", {}),
         }
 

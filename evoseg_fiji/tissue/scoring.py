@@ -77,8 +77,9 @@ class Scorer:
         self._plan = plan
         engine = open_engine(plan.engine, plan.image.stack, plan.fiji, plan.ij)
         self._engine = BinnedEngine(engine, plan.image)
-        self._versions = engine.versions()
-        self.close = engine.close
+        self._versions = self._engine.versions()
+        self._threads = usable_cpus()
+        self.close = self._engine.close
 
     def run(self, items: Sequence[Task], poll: Poll) -> list[Scored]:
         results: list[Scored] = []
@@ -86,7 +87,7 @@ class Scorer:
             tasks = items[start : start + AT_ONCE]
             outcomes = self._engine.evaluate([task.trial for task in tasks], poll)
             scored = thread_map(
-                self._score, list(zip(tasks, outcomes, strict=True)), poll, usable_cpus()
+                self._score, list(zip(tasks, outcomes, strict=True)), poll, self._threads
             )
             best = max(result.score.value for result in scored)
             for task, result in zip(tasks, scored, strict=True):

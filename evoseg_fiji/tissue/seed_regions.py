@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.csgraph import connected_components
+from scipy import ndimage
 
 from evoseg_fiji.model import Array
+from evoseg_fiji.regions import components
 from evoseg_fiji.tissue.seed_grid import compress, curvature
 from evoseg_fiji.tissue.seed_kernels import descend
 
@@ -133,12 +133,6 @@ def join_basins(basins: Regions, anchors: Array | None = None) -> Regions:
             names, volumes = joined[names], np.bincount(joined, volumes)
             contacts = contacts.renamed(joined)
     return Regions(names.astype(np.int32)[basins.labels], volumes, contacts)
-
-
-def components(first: Array, second: Array, count: int) -> Array:
-    """A number from 0 for each of `count` things, shared by those that the pairs link."""
-    links = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
-    return np.asarray(connected_components(links, directed=False)[1], np.int32)
 
 
 def _moves(

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from evoseg_fiji.model import Array
-from evoseg_fiji.tissue.seed_regions import CELL_VOLUME, Regions, components
+from evoseg_fiji.regions import components
+from evoseg_fiji.tissue.seed_regions import CELL_VOLUME, Regions
 
 SMALLEST, LARGEST = 0.16, 8.0
 """A cell's volume, relative to the typical one."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.model import Array, Seeds, Stack
+from evoseg_fiji.regions import components
 from evoseg_fiji.tissue.seed_nuclei import find_nuclei
-from evoseg_fiji.tissue.seed_regions import components
 from evoseg_fiji.tissue.seed_roles import is_walled
 from evoseg_fiji.tissue.seed_space import Space, divide
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.engines.protocol import Params, Poll
 from evoseg_fiji.errors import EngineError, InputError
 from evoseg_fiji.model import Array, Surfaces
 from evoseg_fiji.progress import OnProgress, Progress, silent
@@ -132,7 +132,7 @@ class Workflow:
             self._runners[engine] = self._open.enter_context(closing(runner))
         return self._runners[engine]
 
-    def _poll(self, stage: str) -> Any:
+    def _poll(self, stage: str) -> Poll:
         return lambda: self._progress(Progress(stage))
 
     def _interrupted(self) -> None:

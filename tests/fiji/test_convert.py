@@ -56,9 +56,9 @@ def test_seeds_come_from_the_manager_then_the_overlay_then_the_selection(imagej1
     stack = stack_from_fiji(imp)
 
     def centres():
-        return seeds_from_fiji(imp, None, stack).centres.tolist()
+        return seeds_from_fiji(imp, stack).centres.tolist()
 
-    assert seeds_from_fiji(imp, None, stack) is None
+    assert seeds_from_fiji(imp, stack) is None
     points = jimport("ij.gui.PointRoi")(3, 4)
     points.setPosition(1, 2, 1)
     imp.setRoi(points)
@@ -82,7 +82,7 @@ def test_datasets_and_their_xarrays_keep_their_calibration(ij, tmp_path):
     imp = jimport("ij.IJ").openImage(str(path))
     dataset = ij.convert().convert(imp, jimport("net.imagej.Dataset"))
     for image, pixel_size in ((dataset, 0.25), (ij.py.to_xarray(dataset), None)):
-        stack = stack_from_fiji(image, ij, channel=2, frame=2)
+        stack = stack_from_fiji(image, channel=2, frame=2)
         np.testing.assert_array_equal(stack.data, data[1, :, 1])
         assert (stack.z_scale, stack.pixel_size) == (3, pixel_size)
 

@@ -24,8 +24,6 @@ class Geometry:
     neighbour_offset: tuple[Tensor, Tensor]
     depth: Tensor
     """Distance from the nearest border."""
-    second_depth: Tensor
-    """Distance from the second nearest border."""
     round_depth: Tensor
     """Depth in the cell with its corners rounded off; negative in the corners."""
     direction: Tensor
@@ -82,7 +80,6 @@ def lay_out(dice: Dice, size: Tensor, discs: Tensor, nearest: Tensor) -> Geometr
         offset=offset(own),
         neighbour_offset=offset(across),
         depth=depth[0],
-        second_depth=depths.scatter(0, across, 9).amin(0),
         round_depth=-rounding * torch.logsumexp(depths / -rounding, 0),
         direction=torch.atan2(normal_y.gather(0, across), normal_x.gather(0, across))[0],
     )

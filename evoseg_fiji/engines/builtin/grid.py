@@ -134,7 +134,9 @@ def sort_bins(
         key = keys[i]
         if low <= key < high:
             place = _next_place(own, key - low)
-            copy_row(rows, (MOVED * capacity if key & 3 else still) + i, new_surfels + place)
+            copy_row(
+                rows, (MOVED * capacity if key & 3 != STILL else still) + i, new_surfels + place
+            )
             copy_row(rows, marks + i, new_marks + place)
             placed[place] = key & ~3
         if key & 3 == SPLITS and low <= children[i] < high:
