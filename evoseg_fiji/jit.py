@@ -30,3 +30,14 @@ def routine(function: Function) -> Function:
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """A function for kernels that `definition` writes in LLVM's own instructions."""
     return cast(Callable[..., Any], extending.intrinsic(definition))
+
+
+@intrinsic
+def never_inline(typing: Any) -> Any:
+    """Keep the calling `routine` a function of its own, so that its loop has all the registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.discard("alwaysinline")
+        builder.function.attributes.add("noinline")
+
+    return numba.void(), emit

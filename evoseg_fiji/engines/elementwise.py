@@ -1,6 +1,6 @@
 """The operations besides arithmetic that the surfel rules use, on single numbers.
 
-`builtin.lanes` gives each of them a second meaning, on eight numbers at once.
+`builtin.lanes` gives `where` and `root` a second meaning, on eight numbers at once.
 """
 
 import math

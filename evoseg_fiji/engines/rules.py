@@ -6,8 +6,9 @@ eight SIMD lanes. Lengths and forces are in units of d0.
 A surfel is eight float32 values: x, y, z, cell, nx, ny, nz, age. A negative age marks it as
 converged. Its "mark" is a copy of it from its last convergence check.
 
-One step for a surfel is: `feel` each surfel within `REACH`, starting from `nothing_felt`; then,
-if it `is_active`, `advance` it, drop it if `is_removed`, and add its `child` if it `splits`.
+One step for a surfel is: `feel` its `pair` with each surfel within `REACH`, starting from
+`nothing_felt`; then, if it `is_active`, `probe` the image, `advance` it, drop it if `is_removed`,
+and add its `child` if it `splits`.
 """
 
 import math
@@ -21,6 +22,7 @@ from evoseg_fiji.jit import inline
 
 Surfel = tuple[Real, Real, Real, Real, Real, Real, Real, Real]
 Vector = tuple[Real, Real, Real]
+Pair = tuple[Real, Real, Real, Real, Real, Real, Real, Real]
 
 CELL, AGE = 3, 7
 REACH = 1.75
@@ -67,6 +69,15 @@ class Felt(NamedTuple):
     """Positive if a neighbour has not converged."""
 
 
+class Seen(NamedTuple):
+    """The image samples so far along a surfel's normal."""
+
+    brightest: Real
+    darkest: Real
+    winner: Real
+    """Where the first of the brightest lies, in samples from the probe's start."""
+
+
 @inline
 def dot(a: Vector, b: Vector) -> Real:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
@@ -92,33 +103,36 @@ def nothing_felt(me: Surfel) -> Felt:
 
 
 @inline
-def feel(felt: Felt, me: Surfel, other: Surfel) -> Felt:
-    """Add the pair forces from `other`; nothing if it is out of reach or is the surfel itself."""
-    apart = (other[0] - me[0], other[1] - me[1], other[2] - me[2])
-    squared = dot(apart, apart)
-    near = (squared < REACH_SQUARED) & (squared > TINY)
-    distance = root(squared)
-    inverse = where(near, ONE / distance, ZERO)
-    kin = other[CELL] == me[CELL]
-    kin_inverse = where(kin, inverse, ZERO)
+def pair(me: Surfel, other: Surfel) -> Pair:
+    """How `other` lies from `me`."""
+    x, y, z = apart = (other[0] - me[0], other[1] - me[1], other[2] - me[2])
+    tilt = dot((me[4], me[5], me[6]), apart)
+    other_tilt = dot((other[4], other[5], other[6]), apart)
+    return x, y, z, dot(apart, apart), tilt, other_tilt, other[CELL] - me[CELL], other[AGE]
 
-    power2 = inverse * inverse
+
+@inline
+def feel(felt: Felt, pair: Pair) -> Felt:
+    """Add a pair's forces; nothing if the other is out of reach or is the surfel itself."""
+    x, y, z, squared, tilt, other_tilt, cells_apart, other_age = pair
+    apart, distance = (x, y, z), root(squared)
+    power2 = where((squared < REACH_SQUARED) & (squared > TINY), ONE / squared, ZERO)
+    kin_power2 = where(cells_apart == ZERO, power2, ZERO)
+    inverse, kin_inverse = distance * power2, distance * kin_power2
+
     power4 = power2 * power2
     power6 = power4 * power2
     attraction = COHESION * where(power6 < ONE, power6, ONE)
     core = CORE_STIFFNESS * distance - (COHESION + CORE_STIFFNESS)
     repulsion = where(squared < ONE, core, -COHESION * power6 * power4)
-
-    tilt = dot((me[4], me[5], me[6]), apart)
-    other_tilt = dot((other[4], other[5], other[6]), apart)
     return Felt(
         along(felt.force, repulsion * inverse + attraction * kin_inverse, apart),
-        along(felt.torque, tilt * kin_inverse * inverse, apart),
+        along(felt.torque, tilt * kin_power2, apart),
         along(felt.crowding, repulsion * kin_inverse, apart),
         felt.flattening + (tilt + other_tilt) * kin_inverse,
-        felt.neighbours + where(near & kin, ONE, ZERO),
+        felt.neighbours + where(kin_inverse > ZERO, ONE, ZERO),
         felt.touched + (inverse - kin_inverse),
-        felt.woken + where(other[AGE] > ZERO, inverse, ZERO),
+        felt.woken + where(other_age > ZERO, inverse, ZERO),
     )
 
 
@@ -143,26 +157,58 @@ def splits(me: Surfel, felt: Felt) -> Flag:
 
 
 @inline
-def probe(image: Any, me: Surfel, physics: Physics) -> tuple[Real, Flag]:
-    """The image force along the normal, and whether the surfel sits on the brightest sample."""
+def sample_count(physics: Physics) -> int:
+    return 2 * physics.samples + 1
+
+
+@inline
+def sample_offset(sample: int, physics: Physics) -> np.float32:
+    """The probe's start comes first, then the samples outwards, then those inwards."""
+    return f32(sample if sample <= physics.samples else physics.samples - sample)
+
+
+@inline
+def sample_point(me: Surfel, offset: np.float32, physics: Physics) -> Vector:
+    """In voxel coordinates."""
     xy, z = physics.xy_voxels, physics.z_voxels
     normal = (me[4] * xy, me[5] * xy, me[6] * z)
     start = along((me[0] * xy, me[1] * xy, me[2] * z), physics.probe_offset, normal)
-    first = voxel(image, start[0], start[1], start[2])
-    best = where(first >= DARKEST, first, DARKEST)
-    darkest = where(first >= DARKEST, first, -DARKEST)
-    winner = me[CELL] * ZERO
-    for side in (ONE, -ONE):
-        for sample in range(1, physics.samples + 1):
-            offset = side * f32(sample)
-            point = along(start, offset * physics.sample_step, normal)
-            value = voxel(image, point[0], point[1], point[2])
-            winner = where(value > best, offset, winner)
-            best = where(value > best, value, best)
-            darkest = where(value < darkest, value, darkest)
-    felt = is_adult(me) & (f32(physics.samples) >= ZERO)
+    return along(start, offset * physics.sample_step, normal)
+
+
+@inline
+def nothing_seen(me: Surfel) -> Seen:
+    zero = me[CELL] * ZERO
+    return Seen(zero + DARKEST, zero - DARKEST, zero)
+
+
+@inline
+def see(seen: Seen, offset: np.float32, value: Real) -> Seen:
+    """Add a sample. NaN, from outside the image, changes nothing."""
+    return Seen(
+        where(value > seen.brightest, value, seen.brightest),
+        where(value < seen.darkest, value, seen.darkest),
+        where(value > seen.brightest, offset, seen.winner),
+    )
+
+
+@inline
+def probe(image: Any, me: Surfel, physics: Physics) -> Seen:
+    seen = nothing_seen(me)
+    for sample in range(sample_count(physics)):
+        offset = sample_offset(sample, physics)
+        x, y, z = sample_point(me, offset, physics)
+        seen = see(seen, offset, voxel(image, x, y, z))
+    return seen
+
+
+@inline
+def image_force(me: Surfel, seen: Seen) -> tuple[Real, Flag]:
+    """The force along the normal, and whether the surfel sits on the brightest sample."""
+    winner, adult = seen.winner, is_adult(me)
     force = where(winner > ZERO, IMAGE_FORCE, where(winner < ZERO, -IMAGE_FORCE, ZERO))
-    return where(felt, force, ZERO), felt & (winner * winner <= ONE) & (darkest < best)
+    on_membrane = (winner * winner <= ONE) & (seen.darkest < seen.brightest)
+    return where(adult, force, ZERO), adult & on_membrane
 
 
 @inline
@@ -174,11 +220,11 @@ def displaced(position: Vector, force: Vector, physics: Physics) -> Vector:
 
 @inline
 def advance(
-    image: Any, me: Surfel, mark: Surfel, felt: Felt, physics: Physics
+    me: Surfel, mark: Surfel, felt: Felt, seen: Seen, physics: Physics
 ) -> tuple[Surfel, Surfel]:
     """The surfel after one move, and its mark. An inactive surfel's mark does not change."""
     normal = (me[4], me[5], me[6])
-    pull, on_membrane = probe(image, me, physics)
+    pull, on_membrane = image_force(me, seen)
     pressure = where(on_membrane | (felt.touched > ZERO), ZERO, physics.pressure)
     force = along(felt.force, FLATTENING * felt.flattening + pull + pressure, normal)
     x, y, z = displaced((me[0], me[1], me[2]), force, physics)

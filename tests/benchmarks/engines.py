@@ -10,38 +10,48 @@ import os
 import resource
 import statistics
 import sys
-from contextlib import closing
+from collections import defaultdict
+from contextlib import ExitStack, closing
 
+import numpy as np
 from stacks import DATA, load
 
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.protocol import Params, Trial
 
+REPEATS = 3
 
-def seconds(name, run, repeats):
-    """The median time of relaxation and growth, after a short run that warms the compiler."""
+
+def seconds(engines, run):
+    """Each engine's median time of relaxation and growth, after a short run to warm its compiler.
+
+    The engines take turns, so that they meet the same load from the rest of the machine.
+    """
     stack, _, seeds = load(run["stack"])
     params = Params(run["d0"], run["pressure"], run["range"])
-    with closing(open_engine(name, stack)) as engine:
-        trials = [Trial(params, seeds.take([0, 1, 2]), 100)]
-        trials += [Trial(params, seeds, run["steps"])] * repeats
-        times = [engine.evaluate([trial], lambda: None)[0].seconds for trial in trials]
-    return statistics.median(times[1:])
+    trials = [Trial(params, seeds.take([0, 1, 2]), 100)]
+    trials += [Trial(params, seeds, run["steps"])] * REPEATS
+    with ExitStack() as closer:
+        opened = [closer.enter_context(closing(open_engine(name, stack))) for name in engines]
+        times = [[e.evaluate([trial], lambda: None)[0].seconds for e in opened] for trial in trials]
+    return dict(zip(engines, np.median(times[1:], axis=0), strict=True))
 
 
 def main():
-    names = sys.argv[1:] or sorted(path.name for path in (DATA / "limeseg_runs").iterdir())
-    runs = [json.loads((DATA / "limeseg_runs" / n / "run.json").read_text()) for n in names]
-    ours = [seconds("builtin", run, 3) for run in runs]
+    engines = ["builtin", "limeseg"] if os.environ.get("EVOSEG_FIJI") else ["builtin"]
+    ratios = defaultdict(list)
+    for name in sys.argv[1:] or sorted(path.name for path in (DATA / "limeseg_runs").iterdir()):
+        run = json.loads((DATA / "limeseg_runs" / name / "run.json").read_text())
+        times = seconds(engines, run) | {"recorded": run["seconds"]}
+        own = times.pop("builtin")
+        print(f"{name:12} builtin {own:5.2f} s", end="")
+        for title, theirs in times.items():
+            ratios[title].append(theirs / own)
+            print(f"  {title} {theirs:5.1f} s, ratio {theirs / own:5.1f}", end="")
+        print(flush=True)
+    for title, values in ratios.items():
+        print(f"Geometric mean against {title}: {statistics.geometric_mean(values):.1f}")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
-    others = {"recorded": [run["seconds"] for run in runs]}
-    if os.environ.get("EVOSEG_FIJI"):
-        others["LimeSeg here"] = [seconds("limeseg", run, 1) for run in runs]
-    for title, times in others.items():
-        ratios = [theirs / own for theirs, own in zip(times, ours, strict=True)]
-        for name, own, theirs, ratio in zip(names, ours, times, ratios, strict=True):
-            print(f"{name:12} builtin {own:5.2f} s  {title} {theirs:5.1f} s  ratio {ratio:5.1f}")
-        print(f"Geometric mean against {title}: {statistics.geometric_mean(ratios):.1f}")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.binned import Binned, BinnedEngine
 from evoseg_fiji.engines.builtin.engine import BuiltinEngine, BuiltinRun
+from evoseg_fiji.engines.builtin.store import KEPT
 from evoseg_fiji.engines.protocol import Params, Trial
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels
 from evoseg_fiji.model import Seeds, Stack
@@ -44,33 +46,102 @@ def test_a_lone_seed_converges_on_a_bright_shell():
     assert ((offsets * outcome.surfaces.normals).sum(1) / radii).min() > 0.9
 
 
-def test_the_vectorised_step_equals_the_rules_applied_to_all_pairs(tube):
-    stack, trial = tube
-    trial, image = replace(trial, seeds=trial.seeds.take(np.arange(2))), probe_image(stack)
-    with ThreadPoolExecutor(1) as helpers:
-        run = BuiltinRun(stack, image, trial, helpers, 1)
-        run.start_growth()
-        run.advance(70, np.inf)
-        surfels, marks = run._page(0).copy(), run._page(2).copy()
-        run.advance(1, np.inf)
-    physics, expected = physics_of(stack, trial, growing=True), []
+def growing(stack, trial, helpers=None, threads=1):
+    run = BuiltinRun(stack, probe_image(stack), trial, helpers, threads)
+    run.start_growth()
+    return run
+
+
+def assert_same_surfels(found, expected):
+    assert len(found) == len(expected)
+    assert KDTree(found).query(expected, p=np.inf)[0].max() < 1e-4
+
+
+def step_by_all_pairs(stack, trial, surfels, marks):
+    image, physics, moved = probe_image(stack), physics_of(stack, trial, growing=True), []
     for me, mark in zip(map(tuple, surfels), marks, strict=True):
         felt = rules.nothing_felt(me)
         distances = np.linalg.norm(surfels[:, :3] - me[:3], axis=1)
-        for other in surfels[(distances > 0) & (distances < 3)]:
-            felt = rules.feel(felt, me, tuple(other))
+        for other in surfels[(distances > 0) & (distances < 2.5)]:
+            felt = rules.feel(felt, rules.pair(me, tuple(other)))
         if not rules.is_active(me, felt):
-            expected.append(me)
+            moved.append(me)
         elif not rules.is_removed(felt):
-            expected.append(rules.advance(image, me, tuple(mark), felt, physics)[0])
+            seen = rules.probe(image, me, physics)
+            moved.append(rules.advance(me, tuple(mark), felt, seen, physics)[0])
             if rules.splits(me, felt):
-                expected.append(rules.child(me, felt, physics))
-    found = run._page(0)
-    assert len(found) == len(expected)
-    assert np.abs(found[:, None] - np.array(expected)).max(2).min(0).max() < 1e-4
+                moved.append(rules.child(me, felt, physics))
+    return moved
 
 
-@pytest.mark.parametrize("threads", [2, 3])
+def assert_step_follows_the_rules(stack, trial, run):
+    expected = step_by_all_pairs(stack, trial, *run.rows())
+    run.advance(1, np.inf)
+    assert_same_surfels(run.rows()[0], expected)
+
+
+def test_the_vectorised_step_equals_the_rules_applied_to_all_pairs(tube):
+    stack, trial = tube
+    trial = replace(trial, seeds=trial.seeds.take(np.arange(2)))
+    run = growing(stack, trial)
+    run.advance(70, np.inf)
+    assert_step_follows_the_rules(stack, trial, run)
+
+
+def test_a_probe_skips_the_samples_outside_the_image():
+    stack = Stack(np.random.default_rng(0).integers(0, 999, (6, 14, 15), np.uint16), 2)
+    seeds = Seeds(np.array([[1.0, 3.2, 3.1], [4, 10.1, 11.3]]), np.array([4.0, 4.0]))
+    trial = Trial(Params(1.3, 0.03, 7), seeds)
+    run = growing(stack, trial)
+    run.advance(15, np.inf)
+    assert_step_follows_the_rules(stack, trial, run)
+
+
+def test_a_surfel_feels_more_neighbours_than_a_kept_list_holds():
+    centres = CENTRE.centres + np.random.default_rng(0).normal(0, 0.2, (5, 3))
+    trial = Trial(Params(2, 0.02, 2), Seeds(centres, np.full(5, 5.0)))
+    run = growing(shell(), trial)
+    run.advance(1, np.inf)
+    points = run.rows()[0][:, :3]
+    assert KDTree(points).query_ball_point(points, rules.REACH, return_length=True).max() > KEPT + 8
+    assert_step_follows_the_rules(shell(), trial, run)
+
+
+def test_a_pile_of_seeds_too_dense_to_list_gives_the_same_on_any_threads():
+    centres = CENTRE.centres + np.random.default_rng(0).normal(0, 1, (40, 3))
+    trial = Trial(Params(2, 0.02, 2), Seeds(centres, np.full(40, 6.0)))
+    with ThreadPoolExecutor(2) as helpers:
+        alone, shared = growing(shell(), trial), growing(shell(), trial, helpers, 3)
+        assert alone.advance(2, np.inf) == shared.advance(2, np.inf) == 2
+    assert alone.surfel_count
+    np.testing.assert_array_equal(shared.rows()[0], alone.rows()[0])
+
+
+def test_kept_lists_and_sleeping_surfels_change_no_step(tube):
+    """`fresh` starts each step from scratch, while `run` grows, is rebuilt and comes to rest."""
+    stack, trial = tube
+    trial = replace(trial, seeds=trial.seeds.take(np.arange(6)))
+    run, fresh = growing(stack, trial), growing(stack, trial)
+    first_store = run._store
+    for _ in range(400):
+        fresh._restock(*run.rows())
+        assert run.advance(1, np.inf) == fresh.advance(1, np.inf) == 1
+        assert_same_surfels(run.rows()[0], fresh.rows()[0])
+    assert run._store is not first_store
+    assert 0 < np.count_nonzero(run._store.awake) < run.surfel_count / 2
+
+
+def test_a_store_that_runs_full_loses_no_child():
+    run, rebuilds = growing(BLANK, BALLOON), 0
+    while rebuilds < 2:
+        store, before = run._store, run.rows()
+        run.advance(1, np.inf)
+        if run._store is not store:
+            assert_same_surfels(run.rows()[0], step_by_all_pairs(BLANK, BALLOON, *before))
+            rebuilds += 1
+
+
+@pytest.mark.parametrize("threads", [2, 3, 5])
 def test_any_number_of_threads_gives_the_same_surfels(tube, threads):
     stack, trial = tube
     (alone,) = evaluate(stack, trial)

@@ -92,7 +92,7 @@ def test_a_run_that_does_not_fit_alone_fails_and_says_why(simulated):
 
 
 def test_no_bin_is_searched_twice_however_the_grid_is_folded():
-    from evoseg_fiji.engines.cuda.layout import Bins
+    from evoseg_fiji.engines.folding import Bins
 
     for power in range(30):
         size, row, plane = Bins.holding(2**power)

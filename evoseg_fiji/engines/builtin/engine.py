@@ -3,14 +3,16 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numba
 import numpy as np
 
-from evoseg_fiji.engines.builtin import step
-from evoseg_fiji.engines.builtin.grid import MARKS, SURFELS, Grid, Store
-from evoseg_fiji.engines.builtin.neighbours import BATCH
-from evoseg_fiji.engines.protocol import SLICE_STEPS, Outcome, Poll, Trial, drive
+from evoseg_fiji.engines.builtin import sharing, step
+from evoseg_fiji.engines.builtin.bench import Bench
+from evoseg_fiji.engines.builtin.memory import FLAG_SPAN
+from evoseg_fiji.engines.builtin.slots import PATIENCE_PER_SLOT, stocked
+from evoseg_fiji.engines.protocol import Outcome, Poll, Trial, drive
 from evoseg_fiji.engines.rules import AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces
 from evoseg_fiji.execution.resources import usable_cpus
@@ -32,19 +34,21 @@ class BuiltinRun:
         self._stack, self._image, self._trial = stack, image, trial
         self._helpers, self._threads = helpers, threads
         self._physics = physics_of(stack, trial, growing=False)
-        self._state = step.new_state(threads)
+        self._state = np.zeros(step.STATE_SIZE, np.int64)
         surfels = seed_surfels(stack, trial)
-        self._restock(surfels, surfels)
-        self._grid = self._survey()
-        self._rebin()
+        self._stock(surfels, surfels)
 
     @property
     def converged(self) -> bool:
-        return bool(self._state[step.RESTLESS] == 0)
+        return bool(self._state[step.RESTLESS] != self._state[step.STEPS] or not self.surfel_count)
 
     @property
     def surfel_count(self) -> int:
         return int(self._state[step.COUNT])
+
+    @property
+    def cell_count(self) -> int:
+        return int(np.count_nonzero(self._store.cell_sizes))
 
     def advance(self, steps: int, deadline: float) -> int:
         state, first = self._state, int(self._state[step.STEPS])
@@ -52,60 +56,44 @@ class BuiltinRun:
             done = int(state[step.STEPS])
             if done == first + steps or (done > first and time.perf_counter() > deadline):
                 break
-            if self.surfel_count > self._room:
-                self._restock(self._page(SURFELS), self._page(MARKS))
-                self._rebin()
             burst = max(SURFEL_STEPS_PER_CALL // self.surfel_count, 1)
-            self._work(min(first + steps, done + burst, done + SLICE_STEPS - done % SLICE_STEPS))
-            if state[step.STEPS] % SLICE_STEPS == 0 and (grid := self._survey()) != self._grid:
-                self._grid = grid
-                self._rebin()
-        if state[step.STEPS] % SLICE_STEPS:
-            self._survey()
+            self._work(min(first + steps, done + burst))
+            if state[step.PATIENCE] == 0:
+                self._restock(*self.rows())
         return int(state[step.STEPS]) - first
 
     def start_growth(self) -> None:
         self._physics = physics_of(self._stack, self._trial, growing=True)
-        ages = self._page(SURFELS)[:, AGE]
-        np.abs(ages, out=ages)
-        self._state[step.STEPS] = 0
-        self._rebin()
+        surfels, marks = self.rows()
+        np.abs(surfels[:, AGE], out=surfels[:, AGE])
+        self._state[step.RESTLESS] = self._state[step.STEPS]
+        self._restock(surfels, marks)
 
     def surfaces(self) -> Surfaces:
-        return to_surfaces(self._page(SURFELS), self._trial.params.d0)
+        return to_surfaces(self.rows()[0], self._trial.params.d0)
 
-    def _page(self, page: int) -> Array:
-        return self._store.rows[page + self._state[step.SIDE], : self.surfel_count]
+    def rows(self) -> tuple[Array, Array]:
+        """Copies of the surfels and of their marks."""
+        return self._store.contents(self._state[step.SIDE])
+
+    def _stock(self, surfels: Array, marks: Array) -> None:
+        self._store, self._grid = stocked(surfels, marks, len(self._trial.seeds))
+        self._benches = [Bench.fitting(self._grid, self._physics) for _ in range(self._threads)]
+        self._state[step.COUNT] = len(surfels)
+        self._state[step.PATIENCE] = PATIENCE_PER_SLOT * len(self._store.news)
 
     def _restock(self, surfels: Array, marks: Array) -> None:
-        """Move to a store that holds `_room` surfels even after all of them have split."""
-        self._room = 5 * len(surfels)
-        self._store = Store.empty(2 * self._room + 5 * BATCH)
-        self._state[step.COUNT] = len(surfels)
-        self._page(SURFELS)[:], self._page(MARKS)[:] = surfels, marks
-
-    def _survey(self) -> Grid:
-        """Count the cells, and return the grid that fits the surfels now."""
-        surfels = self._page(SURFELS)
-        box = np.repeat(surfels[:1, :3] if len(surfels) else np.zeros((1, 3), np.float32), 2, 0)
-        alive = np.zeros(len(self._trial.seeds) + 1, np.bool_)
-        step.survey(surfels, box, alive)
-        self.cell_count = int(alive.sum())
-        return Grid.around(box[0], box[1], len(surfels))
-
-    def _rebin(self) -> None:
-        self._firsts = np.zeros(self._grid.bins + 1, np.uint32)
-        step.rebin(self._store, self._firsts, self._grid, self._state)
+        del self._store, self._grid  # so that two stores never take up memory at once
+        self._stock(surfels, marks)
 
     def _work(self, last_step: int) -> None:
         state = self._state
-        step.open_first_stage(state)
-        state[step.LAST_STEP] = last_step
-        state[step.MOST_SURFELS] = min(self._room, self._trial.max_surfels)
-        arguments = (self._image, self._store, self._firsts, self._grid, self._physics, state)
-        extra = min(self._threads - 1, self.surfel_count // SURFELS_PER_THREAD)
-        helping = [self._helpers.submit(step.work, *arguments, k + 1) for k in range(extra)]
-        step.work(*arguments, 0)
+        state[step.LAST_STEP], state[step.MOST_SURFELS] = last_step, self._trial.max_surfels
+        threads = min(self._threads, self.surfel_count // SURFELS_PER_THREAD + 1)
+        board = sharing.open_board(len(self._store.news) // FLAG_SPAN, threads)
+        work = partial(step.work, self._image, self._store, self._grid, self._physics, state, board)
+        helping = [self._helpers.submit(work, self._benches[k], k) for k in range(1, threads)]
+        work(self._benches[0], 0)
         for helper in helping:
             if not helper.cancel():
                 helper.result()

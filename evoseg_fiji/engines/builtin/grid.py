@@ -1,148 +1,147 @@
-"""The surfels' storage, kept sorted by the bins of a grid so that neighbours lie in nine runs."""
+"""The anchors, kept in the bins of a grid, and the search for those near one of them.
 
+Each surfel stays within `LEASH` of its anchor. So its neighbours are among the surfels whose
+anchors are within `SPAN` of its own, and the list of these lasts for many steps.
+"""
+
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evoseg_fiji.engines.builtin.lanes import copy_row, element, floor
-from evoseg_fiji.engines.elementwise import Real
-from evoseg_fiji.engines.rules import AGE, REACH, Surfel, clamp
+from evoseg_fiji.engines.builtin.lanes import WIDTH, bits, differs
+from evoseg_fiji.engines.builtin.memory import append, fill, load
+from evoseg_fiji.engines.builtin.store import KEPT, NOWHERE, PLACE, aligned, point, signed
+from evoseg_fiji.engines.elementwise import Flag
+from evoseg_fiji.engines.folding import Bins
+from evoseg_fiji.engines.rules import REACH, Vector, dot
 from evoseg_fiji.jit import inline, routine
 from evoseg_fiji.model import Array
 
-COARSE = np.float32(32)
-"""Coarse coordinates per d0."""
+LEASH = 0.1
+SPAN = REACH + 2 * LEASH + 0.001
+SPAN_SQUARED = np.float32(SPAN**2)
+BINS_PER_D0 = 1 / (2 * SPAN * 1.001)
 
-# Pages of `Store.rows`. A step reads one side (0 or 1) and its sort writes the other.
-SURFELS, MARKS, MOVED, BORN = 0, 2, 4, 5
-# A key is a bin times 4, plus what became of the surfel in this step.
-STILL, MOVES, SPLITS, REMOVED = 0, 1, 2, -1
+MOST_LISTED = 128
+"""Far more than fit around a surfel that is not about to be removed."""
+LINE = MOST_LISTED + KEPT + 2 * WIDTH
+"""The room that a search needs for its list."""
 
-
-class Store(NamedTuple):
-    rows: Array
-    """(6, capacity, 8) float32."""
-    keys: Array
-    """(3, capacity) int32: both sides, and the keys of children at their parents' places."""
-    coarse: Array
-    """(3, capacity) int16: x, y and z, wrapping around."""
-    restless: Array
-    """1 for a surfel that has not converged."""
-    stirred: Array
-    """1 for a surfel near a restless one."""
-
-    @classmethod
-    def empty(cls, capacity: int) -> "Store":
-        return cls(
-            np.empty((6, capacity, 8), np.float32),
-            np.empty((3, capacity), np.int32),
-            np.empty((3, capacity), np.int16),
-            np.empty(capacity, np.uint8),
-            np.empty(capacity, np.uint8),
-        )
+FIRST_TILE, TILES, MEMBERS = range(3)
+TILE_SIZE = 4 * WIDTH
 
 
 class Grid(NamedTuple):
-    """Bins over a box, inside a frame of empty ones. Points outside go to the nearest bin."""
-
-    origin: tuple[Any, Any, Any]
-    scale: tuple[Any, Any, Any]
-    last: tuple[Any, Any, Any]
+    bins: Array
+    """For each bin: the first of its tiles, their number, and the number of anchors in them."""
+    tiles: Array
+    """(tiles, 4, 8) float32: the x, y, z and slot (as uint32) of eight anchors."""
+    used: Array
+    """One number: the tiles given out. A bin that outgrows its tiles gets twice as many."""
     row: int
     plane: int
-    bins: int
 
     @classmethod
-    def around(cls, low: Array, high: Array, surfels: int) -> "Grid":
-        """Bins are as small as the reach allows, unless they would far outnumber the surfels."""
-        size = np.full(3, REACH * 1.001)
-        while True:
-            first, last = np.floor(low / size) - 1, np.floor(high / size) + 1
-            nx, ny, nz = (int(n) for n in last - first + 3)
-            if nx * ny * nz <= min(16 * surfels + 4096, 2**24):
-                break
-            size *= 1.25
-        origin, scale, top = map(tuple, np.array([first * size, 1 / size, last - first], "f4"))
-        return cls(origin, scale, top, nx, nx * ny, nx * ny * nz)
+    def holding(cls, surfels: int) -> "Grid":
+        """The tiles suffice however the surfels lie."""
+        size, row, plane = Bins.holding(surfels // 4)
+        tiles = aligned((surfels + 64, 4, WIDTH), np.float32)
+        return cls(np.zeros((size, 3), np.uint32), tiles, np.zeros(1, np.int64), row, plane)
 
 
 @inline
-def bin_of(surfel: Surfel, grid: Grid) -> Real:
-    x = floor(clamp((surfel[0] - grid.origin[0]) * grid.scale[0], grid.last[0]))
-    y = floor(clamp((surfel[1] - grid.origin[1]) * grid.scale[1], grid.last[1]))
-    z = floor(clamp((surfel[2] - grid.origin[2]) * grid.scale[2], grid.last[2]))
-    frame = np.float32(grid.plane + grid.row + 1)
-    return x + y * np.float32(grid.row) + z * np.float32(grid.plane) + frame
+def _unfolded_bin(grid: Grid, x: float, y: float, z: float) -> int:
+    i, j, k = math.floor(z * BINS_PER_D0), math.floor(y * BINS_PER_D0), math.floor(x * BINS_PER_D0)
+    return i * grid.plane + j * grid.row + k
 
 
 @inline
-def _next_place(cursors: Array, key: int) -> int:
-    place: int = cursors[np.uint64(key >> 2)]
-    cursors[np.uint64(key >> 2)] = place + 1
-    return place
+def bin_of(grid: Grid, anchor: Vector) -> Any:
+    x, y, z = anchor
+    return np.uint64(_unfolded_bin(grid, x, y, z) & (len(grid.bins) - 1))
+
+
+@inline
+def _entry(grid: Grid, home: int, place: int) -> tuple[Any, Any]:
+    """The tile and lane of a place in a bin."""
+    return np.uint64(grid.bins[home, FIRST_TILE] + (place >> 3)), np.uint64(place & 7)
 
 
 @routine
-def _index(store: Store, side: int, start: int, stop: int) -> int:
-    """Fill in the coarse coordinates and flags of sorted surfels, and count the restless."""
-    surfels, restless = store.rows[SURFELS + side, start:stop], store.restless[start:stop]
-    x, y, z = store.coarse[0, start:stop], store.coarse[1, start:stop], store.coarse[2, start:stop]
-    stirred, count = store.stirred[start:stop], 0
-    for i in range(len(surfels)):
-        x[i] = np.int32(element(surfels, 8 * i) * COARSE)
-        y[i] = np.int32(element(surfels, 8 * i + 1) * COARSE)
-        z[i] = np.int32(element(surfels, 8 * i + 2) * COARSE)
-        restless[i] = awake = element(surfels, 8 * i + AGE) > 0
-        stirred[i] = 0
-        count += awake
-    return count
+def update(grid: Grid, home: int, anchors: Array, slot: int) -> None:
+    """Copy an anchor to its place in bin `home`."""
+    tile, lane = _entry(grid, home, signed(anchors[slot, PLACE]))
+    for axis in range(3):
+        grid.tiles[tile, axis, lane] = anchors[slot, axis]
+    grid.tiles[tile, 3, lane] = np.uint32(slot).view(np.float32)
 
 
 @routine
-def sort_bins(
-    store: Store, firsts: Array, side: int, count: int, low: int, high: int
-) -> tuple[int, int]:
-    """Counting sort of the surfels whose new bin is in [low, high) onto the other side.
+def enter(grid: Grid, anchors: Array, slot: int) -> bool:
+    """Add an anchor to its bin, unless the tiles have run out."""
+    home = bin_of(grid, point(anchors, slot, 0))
+    first, tiles = signed(grid.bins[home, FIRST_TILE]), signed(grid.bins[home, TILES])
+    members = signed(grid.bins[home, MEMBERS])
+    if members == tiles * WIDTH:
+        fresh, more = grid.used[0], max(2 * tiles, 1)
+        if fresh + more > len(grid.tiles):
+            return False
+        for k in range(more):
+            for axis in range(4):
+                for lane in range(WIDTH):
+                    kept = grid.tiles[first + k, axis, lane] if k < tiles else NOWHERE
+                    grid.tiles[fresh + k, axis, lane] = kept
+        grid.bins[home, FIRST_TILE], grid.bins[home, TILES] = fresh, more
+        grid.used[0] += more
+    anchors[slot, PLACE], grid.bins[home, MEMBERS] = members, members + 1
+    update(grid, home, anchors, slot)
+    return True
 
-    It is stable, so the order does not depend on how the bins are shared among threads.
-    Afterwards bin b begins at `firsts[b]`. Returns the surfels placed and the restless ones.
+
+@routine
+def leave(grid: Grid, home: int, anchors: Array, slot: int) -> None:
+    """Take an anchor out of bin `home`. The bin's last one fills the gap."""
+    grid.bins[home, MEMBERS] -= 1
+    tile, lane = _entry(grid, home, signed(grid.bins[home, MEMBERS]))
+    gap_tile, gap_lane = _entry(grid, home, signed(anchors[slot, PLACE]))
+    anchors[np.float32(grid.tiles[tile, 3, lane]).view(np.uint32), PLACE] = anchors[slot, PLACE]
+    for axis in range(4):
+        grid.tiles[gap_tile, axis, gap_lane] = grid.tiles[tile, axis, lane]
+    grid.tiles[tile, 0, lane] = NOWHERE
+
+
+@inline
+def in_span(anchors: Any, anchor: Vector) -> Flag:
+    apart = (anchors[0] - anchor[0], anchors[1] - anchor[1], anchors[2] - anchor[2])
+    return dot(apart, apart) < SPAN_SQUARED
+
+
+@routine
+def search(grid: Grid, anchors: Array, slot: int, visits: Array, lines: Array, start: int) -> int:
+    """List from `lines[start]` the others whose anchors are in span, and return how many.
+
+    `KEPT` copies of the own slot follow them. The tiles of the eight nearest bins are first
+    gathered in `visits`, as one loop over them all spares the branch predictor.
     """
-    keys, children, capacity = store.keys[side], store.keys[2], store.rows.shape[1]
-    own = firsts[low + 1 : high + 1]
-    for b in range(len(own)):
-        own[b] = 0
-    low, high, before = low * 4, high * 4, 0
-    for i in range(count):
-        key = keys[i]
-        if low <= key < high:
-            own[np.uint64((key - low) >> 2)] += 1
-        else:
-            before += 0 <= key < low
-        if key & 3 == SPLITS:
-            key = children[i]
-            if low <= key < high:
-                own[np.uint64((key - low) >> 2)] += 1
-            before += key < low
-    total = before
-    for b in range(len(own)):
-        own[b], total = total, total + own[b]
-
-    rows, placed = store.rows, store.keys[1 - side]
-    still, marks = (SURFELS + side) * capacity, (MARKS + side) * capacity
-    new_surfels, new_marks = (SURFELS + 1 - side) * capacity, (MARKS + 1 - side) * capacity
-    for i in range(count):
-        key = keys[i]
-        if low <= key < high:
-            place = _next_place(own, key - low)
-            copy_row(
-                rows, (MOVED * capacity if key & 3 != STILL else still) + i, new_surfels + place
-            )
-            copy_row(rows, marks + i, new_marks + place)
-            placed[place] = key & ~3
-        if key & 3 == SPLITS and low <= children[i] < high:
-            place = _next_place(own, children[i] - low)
-            copy_row(rows, BORN * capacity + i, new_surfels + place)
-            copy_row(rows, BORN * capacity + i, new_marks + place)
-            placed[place] = children[i]
-    restless = _index(store, 1 - side, before, total)
-    return total - before, restless
+    x, y, z = own = point(anchors, slot, 0)
+    corner, count = _unfolded_bin(grid, x - SPAN, y - SPAN, z - SPAN), 0
+    for k in range(8):
+        unfolded = corner + (k >> 2) * grid.plane + (k >> 1 & 1) * grid.row + (k & 1)
+        home = np.uint64(unfolded & (len(grid.bins) - 1))
+        first, tiles = grid.bins[home, FIRST_TILE], (signed(grid.bins[home, MEMBERS]) + 7) >> 3
+        fill(visits, count, first, 1)
+        done = WIDTH
+        while done < tiles:
+            fill(visits, count + done, first + done, 1)
+            done += WIDTH
+        count += tiles
+    end = start
+    for visit in range(count):
+        tile = load(grid.tiles, TILE_SIZE * visits[np.uint64(visit)], 4)
+        end = append(lines, end, tile[3], bits(in_span(tile, own) & differs(tile[3], slot)))
+        if end >= start + MOST_LISTED:
+            break
+    for padding in range(0, KEPT, WIDTH):
+        fill(lines, end + padding, slot, 0)
+    return end - start

@@ -13,7 +13,8 @@ from numba.cuda.cudadrv.driver import CudaAPIError
 from evoseg_fiji.engines.cuda import layout
 from evoseg_fiji.engines.cuda.availability import refusal
 from evoseg_fiji.engines.cuda.kernel import take_steps
-from evoseg_fiji.engines.cuda.layout import FEWEST_BINS, MOST_SLOTS, SLOT_BYTES, Bins, Store
+from evoseg_fiji.engines.cuda.layout import MOST_SLOTS, SLOT_BYTES, Store
+from evoseg_fiji.engines.folding import FEWEST_BINS, Bins
 from evoseg_fiji.engines.protocol import SLICE_STEPS, Course, Outcome, Poll, Trial
 from evoseg_fiji.engines.rules import ADULT_AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces

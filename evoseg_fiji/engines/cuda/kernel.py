@@ -155,7 +155,7 @@ def _feel_neighbours(
         found = min(_list_neighbours(store, runs, run, me, done, shared), MOST_FELT)
         for k in range(min(found - done, LISTED)):
             other = shared[u32(k * THREADS + cuda.threadIdx.x)]
-            felt = rules.feel(felt, me, _read(store.placed, 0, other))
+            felt = rules.feel(felt, rules.pair(me, _read(store.placed, 0, other)))
         done += LISTED
     return felt
 
@@ -186,7 +186,7 @@ def _move(
                     born = rules.child(me, felt, physics)
                     place = count + cuda.atomic.add(store.births, 0, 1) - births
                     _enter(store, runs, run, sort, place, 2 * i + 1, born, born)
-                me, mark = rules.advance(image, me, mark, felt, physics)
+                me, mark = rules.advance(me, mark, felt, rules.probe(image, me, physics), physics)
         _enter(store, runs, run, sort, i, 2 * i, me, mark)
 
 

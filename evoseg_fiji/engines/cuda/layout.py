@@ -23,7 +23,6 @@ MOST_SLOTS = 2**30 - 1
 """Keeps `Store.origins` within int32."""
 
 BINS_PER_D0 = np.float32(1 / (REACH * 1.001))
-FEWEST_BINS = 256
 
 # Columns of the table of runs. The host fills these for each launch...
 SOURCE, FIRST_BIN, BIN_MASK, ROW, PLANE, FIRST_CELL, WAKE, BUDGET, MOST_SURFELS = range(9)
@@ -65,23 +64,6 @@ class Store(NamedTuple):
             *(cuda.device_array(shape, np.float32) for shape in floats),
             *(cuda.device_array(shape, np.int32) for shape in integers),
         )
-
-
-class Bins(NamedTuple):
-    """An endless grid, folded onto a power of two of bins.
-
-    Neighbours in x stay adjacent, and rows are strewn evenly (by powers of the plastic number), so
-    tissue of any extent needs no survey. Surfels that share a bin by folding are out of reach.
-    """
-
-    size: int
-    row: int
-    plane: int
-
-    @classmethod
-    def holding(cls, surfels: int) -> "Bins":
-        size = max(1 << (2 * surfels).bit_length(), FEWEST_BINS)
-        return cls(size, int(0.7548776662 * size), int(0.5698402910 * size))
 
 
 @inline
