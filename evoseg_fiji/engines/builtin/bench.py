@@ -18,6 +18,8 @@ class Bench(NamedTuple):
     """The slots that are being worked on."""
     visits: Array
     """The tiles that a search goes through."""
+    hits: Array
+    """For each of them, a bit for each anchor found."""
     lines: Array
     """The lists of eight surfels, `LINE` apart."""
     ends: Array
@@ -31,6 +33,7 @@ class Bench(NamedTuple):
         return cls(
             aligned((512,), np.uint32),
             aligned((len(grid.tiles) + WIDTH,), np.uint32),
+            aligned((len(grid.tiles),), np.uint32),
             aligned((WIDTH * LINE,), np.uint32),
             aligned((WIDTH,), np.uint32),
             aligned((LINE, PAIR_VALUES, WIDTH), np.float32),

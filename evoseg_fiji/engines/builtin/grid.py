@@ -118,7 +118,9 @@ def in_span(anchors: Any, anchor: Vector) -> Flag:
 
 
 @routine
-def search(grid: Grid, anchors: Array, slot: int, visits: Array, lines: Array, start: int) -> int:
+def search(
+    grid: Grid, anchors: Array, slot: int, visits: Array, hits: Array, lines: Array, start: int
+) -> int:
     """List from `lines[start]` the others whose anchors are in span, and return how many.
 
     `KEPT` copies of the own slot follow them. The tiles of the eight nearest bins are first
@@ -136,10 +138,13 @@ def search(grid: Grid, anchors: Array, slot: int, visits: Array, lines: Array, s
             fill(visits, count + done, first + done, 1)
             done += WIDTH
         count += tiles
-    end = start
     for visit in range(count):
         tile = load(grid.tiles, TILE_SIZE * visits[np.uint64(visit)], 4)
-        end = append(lines, end, tile[3], bits(in_span(tile, own) & differs(tile[3], slot)))
+        hits[np.uint64(visit)] = bits(in_span(tile, own) & differs(tile[3], slot))
+    end = start
+    for visit in range(count):
+        slots = load(grid.tiles, TILE_SIZE * visits[np.uint64(visit)], 4)[3]
+        end = append(lines, end, slots, hits[np.uint64(visit)])
         if end >= start + MOST_LISTED:
             break
     for padding in range(0, KEPT, WIDTH):

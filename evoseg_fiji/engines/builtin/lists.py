@@ -43,7 +43,7 @@ def fetch_list(store: Store, bench: Bench, slot: int, start: int) -> int:
 @routine
 def relist(store: Store, grid: Grid, bench: Bench, slot: int, start: int) -> int:
     """Make a surfel's list at `bench.lines[start]`, keep what fits, and return its length."""
-    length = search(grid, store.rows[ANCHORS], slot, bench.visits, bench.lines, start)
+    length = search(grid, store.rows[ANCHORS], slot, bench.visits, bench.hits, bench.lines, start)
     save(store.lists, KEPT * signed(slot), load(bench.lines, start, KEPT_VECTORS))
     store.lengths[slot] = length
     return length

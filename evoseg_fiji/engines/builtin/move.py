@@ -33,7 +33,7 @@ from evoseg_fiji.model import Array
 
 PAIR_SIZE = PAIR_VALUES * WIDTH
 LEASH_SQUARED = np.float32(LEASH**2)
-LOOKAHEAD = 2 * WIDTH
+LOOKAHEAD = WIDTH
 
 
 @routine
