@@ -1,17 +1,22 @@
 """Neighbours in label images that keep cells apart, as watershed lines and bare surfaces do."""
 
 import math
+from collections.abc import Callable
 from itertools import product
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
 
+from evoseg_fiji.execution.resources import usable_cpus
+from evoseg_fiji.jit import kernel
 from evoseg_fiji.model import Array, Stack
+from evoseg_fiji.threads import thread_map
 
 WIDEST_GAP = 0.25
 """In cell diameters. Cells that are typically further apart are not neighbours."""
-TILE = 112
-"""Gaps are closed in cubes with this many voxels a side, which bounds the memory."""
+TILE, MOST_THREADS = 112, 4
+"""Gaps are closed in cubes of so many voxels a side, so many at once, to bound the memory."""
+STRETCH = 2048
+"""Voxels that are finished together, while they are in the cache."""
 
 
 def typical_gap(labels: Stack, diameter: float) -> float:
@@ -24,13 +29,45 @@ def typical_gap(labels: Stack, diameter: float) -> float:
     return gap if gap <= widest else 0.0
 
 
+@kernel
+def _spread(squared: Array, nearest: Array, stride: int, costs: Array) -> tuple[Array, Array]:
+    """One axis of a distance transform on flat arrays, as far as there are `costs` for steps."""
+    least, source, size = squared.copy(), nearest.copy(), len(squared)
+    for stretch in range(0, size, STRETCH):
+        for steps in range(1, len(costs)):
+            cost = costs[steps]
+            for shift in (-steps * stride, steps * stride):
+                for i in range(max(stretch, -shift), min(stretch + STRETCH, size, size - shift)):
+                    here, there = np.uint64(i), np.uint64(i + shift)
+                    own, offer = least[here], squared[there] + cost
+                    own_source, offered_source = source[here], nearest[there]
+                    source[here] = offered_source if offer < own else own_source
+                    least[here] = min(offer, own)
+    return least, source
+
+
+def _near(mask: Array, spacing: tuple[float, ...], radius: float) -> tuple[Array, Array]:
+    """Whether `mask` is within `radius` of each voxel, and the flat index of its nearest voxel.
+
+    Neither holds within `radius` of the array's faces. Looking no further than `radius` makes this
+    several times as fast as a whole distance transform.
+    """
+    squared = np.where(mask.ravel(), np.float32(0), np.float32(np.inf))
+    nearest = np.arange(mask.size, dtype=np.int32)
+    for axis, length in enumerate(spacing):
+        costs = ((np.arange(int(radius / length) + 1) * length) ** 2).astype(np.float32)
+        squared, nearest = _spread(squared, nearest, math.prod(mask.shape[axis + 1 :]), costs)
+    return (squared <= np.float32(radius**2)).reshape(mask.shape), nearest.reshape(mask.shape)
+
+
 def bridge_gaps(labels: Stack, gap: float) -> Array:
     """A copy in which background too narrow for a ball of radius `gap` goes to the nearest cell."""
     radius = max(gap, 1.5)
     spacing = (min(labels.z_scale, radius), 1, 1)  # a gap is never thinner than one slice
     halos = [math.ceil(2 * radius / length) for length in spacing]
     bridged = labels.data.copy()
-    for corner in product(*(range(0, n, TILE) for n in bridged.shape)):
+
+    def bridge(corner: tuple[int, ...], poll: Callable[[], None]) -> None:
         core = bridged[tuple(slice(start, start + TILE) for start in corner)]
         ranges = [
             np.arange(start - halo, start + size + halo).clip(0, n - 1)
@@ -38,12 +75,14 @@ def bridge_gaps(labels: Stack, gap: float) -> Array:
         ]
         tile = labels.data[np.ix_(*ranges)]
         if not tile.any():
-            continue
-        distance, nearest = distance_transform_edt(tile == 0, spacing, return_indices=True)
-        owners, near = tile[tuple(nearest)], distance <= radius
-        if not near.all():
-            owners *= distance_transform_edt(near, spacing) > radius
-        core[:] = owners[tuple(slice(halo, -halo) for halo in halos)]
+            return
+        inner = tuple(slice(halo, -halo) for halo in halos)
+        near, nearest = _near(tile != 0, spacing, radius)
+        is_open, _ = _near(~near, spacing, radius)
+        core[:] = np.where(is_open[inner], 0, tile.take(nearest[inner]))
+
+    corners = list(product(*(range(0, n, TILE) for n in bridged.shape)))
+    thread_map(bridge, corners, lambda: None, min(usable_cpus(), MOST_THREADS))
     return bridged
 
 

@@ -21,6 +21,8 @@ TUBES = {
     "2000-cells": {"cells": 2000, "cell_size": 12, "z_scale": 1},
     "1024x1024x66": {"cells": 80, "cell_size": 80, "z_scale": 4.2, "shape": (66, 1024, 1024)},
 }
+GAPS = "with-gaps"
+"""The largest tube with six pixels between its cells, as `--raw` leaves them."""
 COLUMNS = "imports", "measures", "meshes", "report", "total", "cpu", "peak_MB", "report_MB"
 
 
@@ -29,6 +31,12 @@ def load(case):
     from evoseg_fiji.io.seeds import read_seeds
     from evoseg_fiji.synthetic import make_tube
 
+    if case == GAPS:
+        from scipy.ndimage import maximum_filter, minimum_filter
+
+        stack, labels, seeds = load("1024x1024x66")
+        inner = maximum_filter(labels, (1, 7, 7)) == minimum_filter(labels, (1, 7, 7))
+        return stack, labels * inner, seeds
     if case in TUBES:
         tube = make_tube(**TUBES[case])
         return tube.stack, tube.truth, tube.seeds
@@ -91,7 +99,7 @@ def time_case(case):
 def main(cases):
     time_case("demo")  # compiles
     print(f"{'seconds':14}", *(f"{name:>9}" for name in COLUMNS))
-    for case in cases or ["gland_a"] * GLAND.is_dir() + list(TUBES):
+    for case in cases or ["gland_a"] * GLAND.is_dir() + [*TUBES, GAPS]:
         print(f"{case:14}", *(f"{value:9.2f}" for value in time_case(case)), flush=True)
 
 

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from scipy.ndimage import distance_transform_edt
 from scipy.spatial.transform import Rotation
 
 from evoseg_fiji.model import Stack
+from evoseg_fiji.tissue.gaps import bridge_gaps
 from evoseg_fiji.tissue.measures import measure_cells
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=25)
@@ -123,6 +125,26 @@ def test_cells_parted_by_watershed_lines_are_neighbours_and_keep_their_volume(z_
     assert measures.cells["neighbours"].tolist() == [3] * 8
     assert measures.cells["voxels"][0] == 11**3
     assert "gaps closed" in measures.tissue["notes"][0]
+
+
+@pytest.mark.parametrize(("z_scale", "gap"), [(1, 2), (0.5, 3), (2.4, 5), (7, 3.5)])
+def test_gaps_are_closed_as_by_a_ball_and_go_to_the_nearest_cell(z_scale, gap):
+    """The stack is wider than one tile."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(1, 4, (5, 9, 30)) * (rng.random((5, 9, 30)) < 0.2)
+    labels = labels.repeat(3, 0).repeat(4, 1).repeat(5, 2)
+    bridged = bridge_gaps(Stack(labels, z_scale), gap)
+
+    padded, spacing = np.pad(labels, 15, "edge"), (min(z_scale, gap), 1, 1)
+    inner = (slice(15, -15),) * 3
+    distances = np.array([distance_transform_edt(padded != k, spacing) for k in (1, 2, 3)])
+    closed = distance_transform_edt(distances.min(0) <= gap, spacing) > gap
+    np.testing.assert_array_equal(bridged > 0, closed[inner])
+    assert (bridged > labels).any()
+    for label, distance in enumerate(distances, 1):
+        np.testing.assert_allclose(
+            distance[inner][bridged == label], distances.min(0)[inner][bridged == label]
+        )
 
 
 def test_cells_far_apart_are_not_neighbours():
