@@ -27,9 +27,13 @@ class Binned:
         """The centre of the first block along (z, y, x), in full xy pixels."""
         return np.asarray(self.spacing * (0.5 - 0.5 / np.array(self.factors)))
 
+    def voxels(self, positions: Array) -> Array:
+        """The (z, y, x) indices, not rounded, of (n, 3) positions in the frame of `Surfaces`."""
+        return np.asarray((positions[:, ::-1] - self.origin) / self.spacing)
+
     def sample(self, positions: Array) -> Array:
         """Interpolated values at (n, 3) positions in the frame of `Surfaces`."""
-        voxels = ((positions[:, ::-1] - self.origin) / self.spacing).T
+        voxels = self.voxels(positions).T
         return np.asarray(
             ndimage.map_coordinates(self.stack.data, voxels, np.float32, order=1, mode="nearest")
         )

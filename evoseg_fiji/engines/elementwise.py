@@ -16,7 +16,8 @@ Flag = Any
 """A boolean, or a vector of them."""
 
 _HALF = np.float32(0.5)
-_NAN = np.float32(math.nan)
+OUTSIDE = np.float32(math.nan)
+"""The value of a sample outside the image."""
 
 
 def where(condition: Flag, if_true: Real, if_false: Real) -> Real:
@@ -34,7 +35,7 @@ def voxel(image: Any, x: Real, y: Real, z: Real) -> Real:
     k = np.int64(math.floor(x + _HALF))
     if 0 <= i < image.shape[0] and 0 <= j < image.shape[1] and 0 <= k < image.shape[2]:
         return np.float32(image[i, j, k])
-    return _NAN
+    return OUTSIDE
 
 
 @overload(where, target="generic")  # type: ignore[untyped-decorator]

@@ -15,12 +15,11 @@ import jpype
 import numpy as np
 from scyjava import jimport
 
-from evoseg_fiji.engines.protocol import Outcome, Poll, Trial, drive
+from evoseg_fiji.engines.protocol import UNBUILT, Outcome, Poll, Trial, drive
 from evoseg_fiji.fiji.gateway import require_limeseg
 from evoseg_fiji.model import Stack, Surfaces
 
 _POLL_SECONDS = 0.2
-_NO_SURFACES = Surfaces.joined([])
 
 
 class LimeSegEngine:
@@ -57,7 +56,7 @@ class LimeSegEngine:
     def _evaluate(self, trial: Trial, poll: Poll) -> Outcome:
         start = time.perf_counter()
         if trial.is_oversized:  # LimeSeg would build the spheres in one call that nothing can stop
-            return Outcome(_NO_SURFACES, "surfels", 0, 0.0)
+            return UNBUILT
         run = _Run(trial, poll)
         try:
             run.plant(self._image, self._stack)
@@ -65,7 +64,8 @@ class LimeSegEngine:
         except jpype.JException as error:
             run.discard()  # first, as even the message needs heap
             seconds = time.perf_counter() - start
-            return Outcome(_NO_SURFACES, "failed", 0, seconds, f"LimeSeg threw {error.toString()}")
+            message = f"LimeSeg threw {error.toString()}"
+            return Outcome(Surfaces.joined([]), "failed", 0, seconds, message)
         finally:
             run.discard()  # a traceback may keep the run alive
 

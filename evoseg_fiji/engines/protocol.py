@@ -64,6 +64,10 @@ class Outcome:
     """What went wrong, if `ending` is "failed"."""
 
 
+UNBUILT = Outcome(Surfaces.joined([]), "surfels", 0, 0.0)
+"""The outcome of a trial that `is_oversized`."""
+
+
 class Engine(Protocol):
     """Opened on one `Stack`, which is its constructor's first argument."""
 

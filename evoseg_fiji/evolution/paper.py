@@ -25,6 +25,11 @@ class Rules(NamedTuple):
     crossover_weights: Sequence[float]
     blx_alpha: float
 
+    @classmethod
+    def of(cls, settings: object) -> "Rules":
+        """From the fields of the same names."""
+        return cls(*(getattr(settings, name) for name in cls._fields))
+
 
 class PaperAlgorithm:
     """Fitness must not be negative. `start` replaces one of the random first individuals."""

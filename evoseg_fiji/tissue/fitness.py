@@ -84,7 +84,7 @@ class RidgeFitness:
         volume = (mean(((points - centres) * normals).sum(1)) * area / 3).clip(0)
         volume /= self.radius**3
 
-        voxels = (points[:, ::-1] - self.image.origin) / self.image.spacing
+        voxels = self.image.voxels(points)
         inside = ((voxels > 0) & (voxels < np.array(self.image.stack.data.shape) - 1)).all(1)
         support = mean(ridges > max(FAINT * float(np.median(ridge)), 0.01), inside)
         fitness = np.sqrt(ridge * volume / (volume + HALF_VOLUME))

@@ -65,6 +65,7 @@ def bridge_gaps(labels: Stack, gap: float) -> Array:
     radius = max(gap, 1.5)
     spacing = (min(labels.z_scale, radius), 1, 1)  # a gap is never thinner than one slice
     halos = [math.ceil(2 * radius / length) for length in spacing]
+    inner = tuple(slice(halo, -halo) for halo in halos)
     bridged = labels.data.copy()
 
     def bridge(corner: tuple[int, ...], poll: Callable[[], None]) -> None:
@@ -76,10 +77,11 @@ def bridge_gaps(labels: Stack, gap: float) -> Array:
         tile = labels.data[np.ix_(*ranges)]
         if not tile.any():
             return
-        inner = tuple(slice(halo, -halo) for halo in halos)
         near, nearest = _near(tile != 0, spacing, radius)
-        is_open, _ = _near(~near, spacing, radius)
-        core[:] = np.where(is_open[inner], 0, tile.take(nearest[inner]))
+        core[:] = tile.take(nearest[inner])
+        if not near.all():
+            is_open, _ = _near(~near, spacing, radius)
+            core[is_open[inner]] = 0
 
     corners = list(product(*(range(0, n, TILE) for n in bridged.shape)))
     thread_map(bridge, corners, lambda: None, min(usable_cpus(), MOST_THREADS))

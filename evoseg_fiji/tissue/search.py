@@ -45,8 +45,7 @@ def optimiser_for(problem: Problem) -> Optimiser:
     paper = replace(
         settings.paper, initial_population=settings.paper.initial_population or 4 * size
     )
-    rules = Rules(*(getattr(paper, name) for name in Rules._fields))
-    return PaperAlgorithm(problem.genes(), rules, size, seed, settings.start_from)
+    return PaperAlgorithm(problem.genes(), Rules.of(paper), size, seed, settings.start_from)
 
 
 class Search:

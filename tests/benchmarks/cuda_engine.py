@@ -10,29 +10,26 @@ import time
 from collections import Counter
 from contextlib import closing
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
+from stacks import STACKS, load
 
 import evoseg_fiji as evo
 from evoseg_fiji.engines.binned import BinnedEngine
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.protocol import Params
-from evoseg_fiji.io.images import read_label_array, read_stack
-from evoseg_fiji.io.seeds import read_seeds
+from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.tissue.compare import compare
 from evoseg_fiji.tissue.problem import Problem
 from evoseg_fiji.tissue.runner import Runner
 from evoseg_fiji.tissue.scoring import Task
 from evoseg_fiji.tissue.settings import SegmentSettings
 
-STACKS = Path(__file__).resolve().parents[3] / "shared" / "data" / "stacks"
 NAMES = ["gland_a", "gland_b", "gland_c", "gland_d", "worm", "organoid"]
 
 
 def gland():
-    stack = read_stack(STACKS / "gland_a" / "image.tif")
-    seeds = read_seeds(STACKS / "gland_a" / "seeds.csv", stack)
+    stack, _, seeds = load("gland_a")
     return Problem.prepare(stack, seeds, None, SegmentSettings())
 
 

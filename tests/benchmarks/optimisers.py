@@ -42,8 +42,7 @@ def ours(problem, evaluate, seed):
 
 
 def paper(problem, evaluate, seed):
-    settings = PaperSettings(initial_population=16)
-    rules = Rules(*(getattr(settings, name) for name in Rules._fields))
+    rules = Rules.of(PaperSettings(initial_population=16))
     evolve(PaperAlgorithm(problem.genes(), rules, 8, seed, problem.guess()), evaluate)
 
 

@@ -9,7 +9,7 @@ from evoseg_fiji.evolution.paper import PaperAlgorithm, Rules
 from evoseg_fiji.tissue.settings import PaperSettings
 
 GENES = [Gene(1, 20), Gene(-0.03, 0.03), Gene(0.5, 10)]
-RULES = Rules(*(getattr(PaperSettings(initial_population=200), name) for name in Rules._fields))
+RULES = Rules.of(PaperSettings(initial_population=200))
 seeded = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 
 

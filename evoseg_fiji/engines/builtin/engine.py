@@ -12,7 +12,7 @@ from evoseg_fiji.engines.builtin import sharing, step
 from evoseg_fiji.engines.builtin.bench import Bench
 from evoseg_fiji.engines.builtin.memory import FLAG_SPAN
 from evoseg_fiji.engines.builtin.slots import PATIENCE_PER_SLOT, stocked
-from evoseg_fiji.engines.protocol import Outcome, Poll, Trial, drive
+from evoseg_fiji.engines.protocol import UNBUILT, Outcome, Poll, Trial, drive
 from evoseg_fiji.engines.rules import AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces
 from evoseg_fiji.execution.resources import usable_cpus
@@ -112,7 +112,7 @@ class BuiltinEngine:
 
         def one(trial: Trial, poll: Poll) -> Outcome:
             if trial.is_oversized:
-                return Outcome(Surfaces.joined([]), "surfels", 0, 0.0)
+                return UNBUILT
             run = BuiltinRun(self._stack, self._image, trial, self._helpers, share)
             return drive(run, trial, poll)
 

@@ -1,6 +1,5 @@
 """`rules.probe` for eight surfels: in two halves, between which the voxels reach the cache."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,10 @@ from numba.core import cgutils
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.builtin.lanes import ALL_LANES, FLOAT, INT, INTS, REALS, WIDTH, bits, splat
 from evoseg_fiji.engines.builtin.memory import WORD, address, prefetch, save
-from evoseg_fiji.engines.elementwise import where
+from evoseg_fiji.engines.elementwise import OUTSIDE, where
 from evoseg_fiji.engines.rules import HALF, ZERO, Physics, Seen, Surfel
 from evoseg_fiji.jit import inline, intrinsic, never_inline, routine
 from evoseg_fiji.model import Array
-
-NAN = np.float32(math.nan)
 
 
 @intrinsic
@@ -82,6 +79,6 @@ def see_eight(image: Array, me: Surfel, physics: Physics, places: Array) -> Seen
         offset = rules.sample_offset(sample, physics)
         value = _read(image, places, WIDTH * sample)
         if not all_inside:
-            value = where(_is_inside(image, me, offset, physics), value, NAN)
+            value = where(_is_inside(image, me, offset, physics), value, OUTSIDE)
         seen = rules.see(seen, offset, value)
     return seen

@@ -15,7 +15,7 @@ from evoseg_fiji.engines.cuda.availability import refusal
 from evoseg_fiji.engines.cuda.kernel import take_steps
 from evoseg_fiji.engines.cuda.layout import MOST_SLOTS, SLOT_BYTES, Store
 from evoseg_fiji.engines.folding import FEWEST_BINS, Bins
-from evoseg_fiji.engines.protocol import SLICE_STEPS, Course, Outcome, Poll, Trial
+from evoseg_fiji.engines.protocol import SLICE_STEPS, UNBUILT, Course, Outcome, Poll, Trial
 from evoseg_fiji.engines.rules import ADULT_AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces
 from evoseg_fiji.execution.resources import usable_cpus
@@ -99,8 +99,7 @@ class CudaEngine:
     def evaluate(self, trials: Sequence[Trial], poll: Poll) -> list[Outcome]:
         clock, threads = time.perf_counter(), min(usable_cpus(), SEEDING_THREADS)
         runs = thread_map(lambda trial, _: CudaRun(self._stack, trial), trials, poll, threads)
-        unbuilt = Outcome(Surfaces.joined([]), "surfels", 0, 0.0)
-        outcomes = {run: unbuilt for run in runs if run.trial.is_oversized}
+        outcomes = {run: UNBUILT for run in runs if run.trial.is_oversized}
         while waiting := [run for run in runs if run not in outcomes]:
             poll()
             if not (batch := self._admit(waiting)):
