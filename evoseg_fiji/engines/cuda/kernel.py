@@ -39,7 +39,7 @@ from evoseg_fiji.engines.cuda.layout import (
     unfolded_bin,
 )
 from evoseg_fiji.engines.rules import AGE, CELL, ZERO, Felt, Physics, Surfel
-from evoseg_fiji.jit import Function, inline
+from evoseg_fiji.jit import Function, inline, keyed_on_sources
 
 LISTED, MOST_FELT = 32, 96
 """The first is nearly always enough. The second bounds the work in a pile of surfels."""
@@ -306,4 +306,4 @@ def _take_steps(
 
 # Left alone, the compiler takes so many registers that a multiprocessor holds only one block.
 _TUNING = {} if config.ENABLE_CUDASIM else {"max_registers": 80}
-take_steps: Any = cuda.jit(cache=True, **_TUNING)(_take_steps)
+take_steps: Any = keyed_on_sources(cuda.jit(cache=True, **_TUNING)(_take_steps))
