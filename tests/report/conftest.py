@@ -1,48 +1,46 @@
-import html
-import json
-import os
 import re
 import shutil
-import subprocess
+from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import sync_playwright
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1200,900 --virtual-time-budget=5000"
-)
-WATCH = """<script>
-const problems = [];
-addEventListener("error", (event) => problems.push(event.message ?? "an image failed"), true);
-addEventListener("securitypolicyviolation", (event) => problems.push(event.blockedURI));
-</script>"""
-PROBE = """<script>
-addEventListener("load", async () => {
-  const value = await (async () => { %s })().catch((error) => problems.push(String(error)));
-  document.body.textContent = JSON.stringify({ value, problems });
-});
-</script>"""
+
+@pytest.fixture(scope="module")
+def chromium():
+    """For one module only: while Playwright runs, no other event loop can."""
+    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program) as browser,
+    ):
+        yield browser
 
 
 @pytest.fixture
-def browser(tmp_path):
-    """`browser(page, script)` opens a copy of the page alone, runs the script as the body of an
-    async function and returns its value. Script errors and requests for other files fail."""
-    chromium = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
-    if chromium is None:
-        pytest.skip("Chromium is not installed")
+def browse(chromium):
+    """`browse(path)` gives the loaded page. A script error or a request for a file fails."""
+    problems = []
 
-    def run(page, script):
-        copy = tmp_path / "probed.html"
-        text = page.read_text("utf-8").replace("<title>", WATCH + "<title>", 1)
-        copy.write_text(text + PROBE % script, "utf-8")
-        command = [chromium, *FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
-        if hasattr(os, "geteuid") and os.geteuid() == 0:
-            command.append("--no-sandbox")
-        command += ["--dump-dom", copy.as_uri()]
-        dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-        answer = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
-        assert answer["problems"] == []
-        return answer["value"]
+    def open_page(path):
+        context = chromium.new_context(viewport={"width": 1200, "height": 900}, offline=True)
+        page = contexts.enter_context(context).new_page()
+        page.set_default_timeout(120_000)
+        page.on("pageerror", problems.append)
+        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        page.goto(path.as_uri())
+        return page
 
-    return run
+    with ExitStack() as contexts:
+        yield open_page
+    assert problems == []
+
+
+@pytest.fixture
+def printed_pages():
+    """`printed_pages(page)` counts the sheets of paper, on A4 or Letter, whichever takes more."""
+    return lambda page: max(
+        len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) for paper in ("A4", "Letter")
+    )

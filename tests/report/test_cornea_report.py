@@ -4,18 +4,6 @@ from evoseg_fiji import analyze_cornea
 from evoseg_fiji.cornea.pooling import pool_records
 from evoseg_fiji.cornea.synthetic import make_cornea
 
-# Applies the print rules at the width of A4, and measures the page in millimetres.
-AS_PRINTED = """
-for (const sheet of document.styleSheets)
-  for (const rule of sheet.cssRules)
-    if (rule.media?.mediaText == "print") rule.media.mediaText = "all";
-document.styleSheets[0].insertRule("body { width: 190mm }");
-await Promise.all([...document.images].map((image) => image.decode()));
-const { scrollHeight, scrollWidth, innerText } = document.body;
-return { height: scrollHeight * 25.4 / 96, width: scrollWidth * 25.4 / 96, text: innerText };
-"""
-LETTER = 259  # mm between the margins; A4 has more
-
 
 @pytest.fixture(scope="module")
 def field():
@@ -26,10 +14,12 @@ def field():
     )
 
 
-def test_a_fields_report_says_what_an_eye_bank_needs_on_one_page(field, browser, tmp_path):
+def test_a_fields_report_says_what_an_eye_bank_needs_on_one_page(
+    field, browse, printed_pages, tmp_path
+):
     field.write(tmp_path)
-    page = browser(tmp_path / "report.html", AS_PRINTED)
-    assert page["height"] < LETTER and page["width"] < 191
+    page = browse(tmp_path / "report.html")
+    assert printed_pages(page) == 1
     for words in (
         "<b>donor 7</b>",
         field.record["date"],
@@ -40,11 +30,11 @@ def test_a_fields_report_says_what_an_eye_bank_needs_on_one_page(field, browser,
         "Confusion matrix",
         "Within ±1",
     ):
-        assert words in page["text"]
+        assert words in page.inner_text("body")
 
 
-def test_the_report_of_many_pooled_fields_fits_one_page(field, browser, tmp_path):
+def test_the_report_of_many_pooled_fields_fits_one_page(field, browse, printed_pages, tmp_path):
     pool_records([field.record] * 40, "left eye").write(tmp_path)
-    page = browser(tmp_path / "report.html", AS_PRINTED)
-    assert page["height"] < LETTER and page["width"] < 191
-    assert "variation between the fields" in page["text"]
+    page = browse(tmp_path / "report.html")
+    assert printed_pages(page) == 1
+    assert "variation between the fields" in page.inner_text("body")

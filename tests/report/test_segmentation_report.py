@@ -13,7 +13,7 @@ from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measures import measure_cells
 
 NAME = 'Drüse <b>1</b> & "2"'
-USE_THE_PAGE = """
+USE_THE_PAGE = """async () => {
 const [result, truth] = document.querySelectorAll("canvas");
 const pixels = (canvas) => canvas.getContext("2d").getImageData(0, 0, 640, 520).data;
 const differing = (a, b) => a.filter((value, at) => value != b[at]).length / a.length;
@@ -30,9 +30,8 @@ const box = result.getBoundingClientRect();
 const middle = { clientX: box.x + box.width / 2, clientY: box.y + box.height / 2 };
 result.dispatchEvent(new PointerEvent("pointermove", middle));
 seen.pointed = document.getElementById("pointed").value;
-window.requestAnimationFrame = (draw) => setTimeout(draw);
 result.dispatchEvent(new PointerEvent("pointermove", { buttons: 1, movementX: 90 }));
-await new Promise((done) => setTimeout(done, 50));
+await new Promise(requestAnimationFrame);
 seen.turned = differing(before, pixels(result));
 seen.unlikeTruthOnceTurned = differing(pixels(result), pixels(truth));
 const first = layers();
@@ -41,12 +40,11 @@ set("depth", 2);
 seen.layersChanged = layers().filter((source, at) => source != first[at]).length;
 set("plane", "xz");
 seen.place = document.getElementById("place").value;
-const loaded = (image) => image.complete || new Promise((done) => (image.onload = done));
-await Promise.all([...document.images].map(loaded));
+await Promise.all([...document.images].map((image) => image.decode()));
 seen.blankImages = [...document.images].filter((image) => !image.naturalWidth).length;
 seen.charts = [...document.querySelectorAll("svg")].map((svg) => svg.ariaLabel);
 return seen;
-"""
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +86,10 @@ def page_of(result, folder):
     return (folder / "report.html").read_text("utf-8")
 
 
-def test_the_page_works_in_a_browser_with_truth_in_matched_colours(tube, tmp_path, browser):
+def test_the_page_works_in_a_browser_with_truth_in_matched_colours(tube, tmp_path, browse):
     renamed = np.where(tube.truth, tube.truth + 500, 0)
     page_of(segmentation(tube, tube.truth, [(4, "doubtful", 0.3)], truth=renamed), tmp_path)
-    seen = browser(tmp_path / "report.html", USE_THE_PAGE)
+    seen = browse(tmp_path / "report.html").evaluate(USE_THE_PAGE)
     assert seen["heading"] == f"Segmentation of {NAME}"
     assert 0.2 < seen["covered"] < 0.8
     assert seen["turned"] > 0.1
@@ -113,10 +111,10 @@ def test_the_least_confident_cells_come_first(tube, tmp_path):
     assert not re.search(r'[ >"](nan|inf|&lt;NA)\b', page)
 
 
-def test_an_interrupted_single_run_with_no_cell_still_gets_a_page(tube, tmp_path, browser):
+def test_an_interrupted_single_run_with_no_cell_still_gets_a_page(tube, tmp_path, browse):
     verdicts = [(label, "lost", 0) for label in range(1, 13)]
     page_of(segmentation(tube, tube.truth * 0, verdicts, runs=1, complete=False), tmp_path)
-    text = browser(tmp_path / "report.html", "return document.body.innerText")
+    text = browse(tmp_path / "report.html").inner_text("body")
     assert "interrupted" in text
     assert "no search" in text
     assert "The clock cut 2 runs." in text
