@@ -1,0 +1,1 @@
+"""Running and training the small networks, for images of any number of dimensions."""

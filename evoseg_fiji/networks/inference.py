@@ -1,0 +1,97 @@
+"""Runs a network on an image of any size, tile by tile, on ONNX Runtime."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evoseg_fiji.execution.resources import usable_cpus
+from evoseg_fiji.model import Array
+
+
+@dataclass(frozen=True)
+class Network:
+    """An ONNX file written by `training.export`, and how images are cut up for it.
+
+    Lengths are in pixels of the input. `tile` and `overlap` are multiples of `block`.
+    """
+
+    path: Path
+    block: int
+    """The network takes images whose sides are multiples of this."""
+    tile: int
+    """The longest side of a tile, without its overlap. It bounds the memory in use."""
+    overlap: int
+    """The context that a tile is given on each side."""
+    stride: int = 1
+    """Input pixels per output pixel, along each axis."""
+
+
+def predict(network: Network, image: Array, poll: Callable[[], None] = lambda: None) -> Array:
+    """The network's maps of a whole image.
+
+    Parameters
+    ----------
+    network
+        What to run.
+    image
+        One channel, with as many axes as the network was trained on. Sides that are no multiple
+        of `network.block` are mirrored up to the next one.
+    poll
+        Called before each tile. It may raise to cancel.
+
+    Returns
+    -------
+    ndarray
+        Shape (map, ...), with the image's sides divided by `network.stride` and rounded up.
+    """
+    shape = [-(-side // network.stride) for side in image.shape]
+    maps = None
+    for place, part in predict_tiles(network, image, poll):
+        if maps is None:
+            maps = np.empty((len(part), *shape), part.dtype)
+        maps[:, *place] = part
+    assert maps is not None
+    return maps
+
+
+def predict_tiles(
+    network: Network, image: Array, poll: Callable[[], None] = lambda: None
+) -> Iterator[tuple[tuple[slice, ...], Array]]:
+    """Like `predict`, but yields each tile's place in the whole and its maps, to save memory."""
+    for spans in product(*(_spans(side, network) for side in image.shape)):
+        poll()
+        source, kept, place = zip(*spans, strict=True)
+        tile = image[source].astype(np.float32, copy=False)
+        tile = np.pad(tile, [(0, -side % network.block) for side in tile.shape], "symmetric")
+        maps = _session(network.path).run(None, {"image": tile[None, None]})[0]
+        yield place, maps[0, :, *kept]
+
+
+def _spans(side: int, network: Network) -> Iterator[tuple[slice, slice, slice]]:
+    """Overlapping tiles along one axis: the input, the output to keep, and where that goes."""
+    blocks, tiles = -(-side // network.block), -(-side // network.tile)
+    cuts = np.linspace(0, blocks, tiles + 1).astype(int) * network.block
+    for start, stop in pairwise(cuts.tolist()):
+        first = max(start - network.overlap, 0)
+        place = slice(start // network.stride, -(-min(stop, side) // network.stride))
+        skipped = first // network.stride
+        kept = slice(place.start - skipped, place.stop - skipped)
+        yield slice(first, stop + network.overlap), kept, place
+
+
+@cache
+def _session(path: Path) -> Any:
+    import onnxruntime  # slow to load
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = min(usable_cpus(), 8)
+    options.enable_mem_pattern = False  # it would keep a block of memory for each tile shape
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
