@@ -1,3 +1,4 @@
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,16 @@ def _no_fiji_unless_marked(request, monkeypatch):
     """With $EVOSEG_FIJI set, the default engine would be LimeSeg."""
     if not request.node.get_closest_marker("limeseg"):
         monkeypatch.delenv("EVOSEG_FIJI", raising=False)
+
+
+@pytest.fixture
+def released_results(tmp_path):
+    """What version 0.1.0 wrote, in format 1, with the generated images that it read.
+
+    The output folders are `segmented`, `from_array`, `interrupted` (with its checkpoint),
+    `measured` and `corneas`. They were written in /data, so their inputs count as moved.
+    """
+    folder = tmp_path / "released"
+    with tarfile.open(Path(__file__).parent / "fixtures" / "results-0.1.0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
