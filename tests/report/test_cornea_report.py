@@ -38,3 +38,12 @@ def test_the_report_of_many_pooled_fields_fits_one_page(field, browse, printed_p
     page = browse(tmp_path / "report.html")
     assert printed_pages(page) == 1
     assert "variation between the fields" in page.inner_text("body")
+
+
+def test_a_pools_report_starts_with_the_fields_that_gave_nothing(field, browse, tmp_path):
+    pool = pool_records([field.record], "left eye")
+    counts = {"total": 5, "readable": 1, "unreadable": 3, "failed": 1}
+    pool.record.update(field_counts=counts, failed_fields=["torn"])
+    pool.write(tmp_path)
+    top = browse(tmp_path / "report.html").inner_text("body").split("Minimum of")[0]
+    assert "1 readable, 3 unreadable and 1 failed (torn)" in top
