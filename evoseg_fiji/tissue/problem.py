@@ -1,16 +1,20 @@
 """One stack made ready for a search: its seeds, its scale, and the runs that they imply."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evoseg_fiji.engines.binned import Binned
 from evoseg_fiji.engines.protocol import Params, Trial
 from evoseg_fiji.evolution.genes import Gene, typeable
+from evoseg_fiji.execution.resources import usable_memory
 from evoseg_fiji.model import Array, Seeds, Stack
 from evoseg_fiji.tissue import seeding
+from evoseg_fiji.tissue.coverage import Coverage, find_coverage
 from evoseg_fiji.tissue.fitness import RidgeFitness
-from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.limits import BYTES_PER_SURFEL, check_scale
+from evoseg_fiji.tissue.settings import MAX_SURFELS, TIME_LIMIT, SegmentSettings
 from evoseg_fiji.tissue.smoothing import smoothed
 
 VIABLE_RADIUS = 2.6
@@ -24,6 +28,7 @@ SAMPLE_SIZE, PATCHES = 24, 2
 @dataclass(frozen=True)
 class Problem:
     stack: Stack
+    """The part of `source` that holds data. Seeds and surfaces are in its frame."""
     settings: SegmentSettings
     seeds: Seeds
     """All of them, each with a radius."""
@@ -32,12 +37,20 @@ class Problem:
     radius: float
     """The typical seed radius, in xy pixels: the unit of every default length."""
     fitness: RidgeFitness
+    source: Stack
+    coverage: Coverage
 
     @classmethod
     def prepare(
         cls, stack: Stack, seeds: Seeds | None, nuclei: Array | None, settings: SegmentSettings
     ) -> "Problem":
-        doubles = None
+        check_scale(stack.name, stack.data.shape, stack.z_scale)
+        source, doubles, coverage = stack, None, find_coverage(stack, seeds)
+        stack = coverage.crop(source)
+        if seeds is not None:
+            seeds = coverage.crop_seeds(seeds)
+        if nuclei is not None and nuclei.shape == source.data.shape:
+            nuclei = coverage.crop(replace(source, data=nuclei)).data
         if seeds is None:
             seeds = seeding.find_seeds(stack, nuclei)
         elif settings.is_raw:
@@ -47,7 +60,7 @@ class Problem:
         radius = float(np.median(seeds.radii))
         fitness = RidgeFitness.around(smoothed(stack, radius, binning=True), seeds, radius)
         doubles = np.zeros(len(seeds), int) if doubles is None else doubles
-        return cls(stack, settings, seeds, doubles, radius, fitness)
+        return cls(stack, settings, seeds, doubles, radius, fitness, source, coverage)
 
     @property
     def rows(self) -> Array:
@@ -108,11 +121,19 @@ class Problem:
             return self.seeds
         return Seeds(self.seeds.centres, np.maximum(self.seeds.radii, VIABLE_RADIUS * params.d0))
 
-    def trial(self, params: Params, rows: Array, *, racing: bool = False) -> Trial:
-        """A run of some seeds. A racing one ends once it leaks or has lost a third of its cells."""
+    def trial(
+        self, params: Params, rows: Array, *, racing: bool = False, final: bool = False
+    ) -> Trial:
+        """A run of some seeds. A racing one ends once it leaks or has lost a third of its cells.
+
+        A final one may be delivered, so the default limits give way to the machine's memory.
+        """
         settings, seeds = self.settings, self.seeds_for(params).take(rows)
         cap, least = settings.max_surfels, 1
+        seconds = math.inf if final and settings.time_limit == TIME_LIMIT else settings.time_limit
+        if final and cap == MAX_SURFELS:
+            cap = max(usable_memory() // BYTES_PER_SURFEL, 1)
         if racing:
             area = AREA_LIMIT * float((seeds.radii.clip(self.radius) ** 2).sum())
             cap, least = min(cap, int(area / params.d0**2)), max(2 * len(rows) // 3, 1)
-        return Trial(params, seeds, settings.steps, cap, least, settings.time_limit)
+        return Trial(params, seeds, settings.steps, cap, least, seconds)

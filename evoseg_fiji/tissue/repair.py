@@ -53,7 +53,10 @@ def repaired(cells: Cells, params: Params, problem: Problem, runner: Runner, pol
     others = variants(params)
     points = problem.seeds.centres[rows] * problem.stack.spacing
     group = np.union1d(poor, KDTree(points).query(points[poor], min(COMPANIONS + 1, len(rows)))[1])
-    tasks = [Task(problem.trial(p, rows[group], racing=True), rows[group], True) for p in others]
+    tasks = [
+        Task(problem.trial(p, rows[group], racing=True, final=True), rows[group], True)
+        for p in others
+    ]
     results = runner.run(tasks, poll)
 
     at = np.searchsorted(group, poor)

@@ -91,9 +91,9 @@ class Search:
         return sorted(self._latest, key=lambda params: -self._latest[params].value)
 
     def final_trial(self, params: Params) -> Trial:
-        """The run on all seeds. If the clock cut the individual's, it is as long as that was."""
-        trial = self._problem.trial(params, self._problem.rows)
-        score = self._latest.get(params)
+        """The run on all seeds. The paper's is as long as its clock let the individual's be."""
+        trial = self._problem.trial(params, self._problem.rows, final=True)
+        score = self._latest.get(params) if self._settings.preset == "paper" else None
         return replace(trial, steps=score.steps) if score and score.ending == "time" else trial
 
     def history(self) -> pd.DataFrame:

@@ -25,6 +25,8 @@ REACH = 2 * RADIUS
 COARSER = 1.2
 LARGEST_GRID = 100_000_000
 """In voxels. Seeding takes about 30 bytes for each."""
+MOST_UPSAMPLED = 16
+"""Voxels of the grid per voxel of the stack."""
 _CLARITY = attrgetter("clarity")
 
 
@@ -86,7 +88,8 @@ def divide(stack: Stack) -> Space:
 
 
 def _divide_near(stack: Stack, step: float) -> Space:
-    finest = (stack.data.size * stack.z_scale / LARGEST_GRID) ** (1 / 3)
+    largest = min(LARGEST_GRID, MOST_UPSAMPLED * stack.data.size)
+    finest = (stack.data.size * stack.z_scale / largest) ** (1 / 3)
     best = _divide_at(stack, max(step, finest))
     error = ((typical_volume(best.regions) or CELL_VOLUME) / CELL_VOLUME) ** (1 / 3)
     if not 0.9 < error < 1.1:

@@ -8,7 +8,7 @@ from evoseg_fiji.errors import InputError
 from evoseg_fiji.model import Array, Seeds, Stack
 from evoseg_fiji.regions import components
 from evoseg_fiji.tissue.seed_nuclei import find_nuclei
-from evoseg_fiji.tissue.seed_roles import is_walled
+from evoseg_fiji.tissue.seed_roles import CLEAR, is_walled
 from evoseg_fiji.tissue.seed_space import Space, divide
 
 NOISE = 1.06
@@ -17,6 +17,8 @@ CENTRED, ROUGHLY_CENTRED = 0.97, 0.8
 """A seed stays where it is if it has this share of its cell's greatest depth."""
 NO_WALL = 0.62
 """Two seeds share a cell only if the contact between their regions is weaker than this."""
+ONE_CELL = 1.8
+"""A region of more times the median volume may be two cells with a faint wall."""
 SLIVER = 0.4
 """A seed drawn smaller than this share of the median is meant for a cell too thin to resolve."""
 CLEAR_NUCLEUS = 0.5
@@ -63,7 +65,15 @@ def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
     contacts = regions.contacts
     seeded = np.isin(contacts.first, homes) & np.isin(contacts.second, homes)
     unwalled = seeded & (contacts.strength < NO_WALL)
-    cells = components(contacts.first[unwalled], contacts.second[unwalled], len(regions))
+    cells = joined = components(contacts.first[unwalled], contacts.second[unwalled], len(regions))
+    # Seeds are joined only where the walls are clear and together they fill just one cell.
+    volumes = np.bincount(cells, regions.volumes)
+    single = volumes < ONE_CELL * np.median(volumes[np.unique(cells[homes])])
+    single &= space.clarity > CLEAR
+    cells = np.where(single[cells], cells, len(volumes) + np.arange(len(regions)))
+    cells = np.unique(cells, return_inverse=True)[1]
+    certain = np.bincount(cells, single[joined])[cells[homes]] > 0
+    shared = np.bincount(cells[homes])[cells[homes]] > 1
     room, best = space.fit_seeds(cells[regions.labels], seeds.centres)
 
     drawn = seeds.radii[~np.isnan(seeds.radii)]
@@ -72,13 +82,13 @@ def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
     doubles, owners = np.zeros(len(seeds), int), dict[int, int]()
     for row in np.flatnonzero(~slivers).tolist():
         owner = owners.setdefault(cells[homes[row]], row)
-        doubles[row] = 0 if owner == row or not walled[row] else owner + 1
+        doubles[row] = 0 if owner == row or not (walled[row] and certain[row]) else owner + 1
     intruding = slivers & np.isin(cells[homes], list(owners))
 
     # A radius drawn to fit its own cell shows care, and earns the centre the benefit of the doubt.
     careful = len(np.unique(drawn)) > 1
     centred = room >= (ROUGHLY_CENTRED if careful else CENTRED) * best.radii
-    stays = centred | (doubles > 0) | intruding | ~walled
+    stays = centred | (doubles > 0) | intruding | ~walled | (shared & ~certain)
     suits = np.abs(np.log(seeds.radii / room)) < (0.25 if careful else 0.1)
     suits |= ~walled & (seeds.radii < room)
     radii = np.where(stays, np.where(suits, seeds.radii, room), best.radii)

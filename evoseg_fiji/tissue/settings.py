@@ -14,6 +14,7 @@ SeedUnits = Literal["pixels", "calibrated"]
 STRONGEST_PRESSURE = 0.3
 """A surfel cannot move further than this in a step."""
 LONGEST_RANGE = 1000
+MAX_SURFELS, TIME_LIMIT = 5_000_000, 3600.0
 
 
 def _three(values: tuple[float, ...], highest: float = float("inf")) -> bool:
@@ -112,10 +113,10 @@ class SegmentSettings:
     """The most generations. Default: 10, or 100 with the paper preset."""
     population: int | None = None
     """Individuals in a generation. Default: 6, or 50 with the paper preset."""
-    max_surfels: int = 5_000_000
-    """A run is cut off above this many surfels."""
-    time_limit: float = 3600.0
-    """A run is cut off after this many seconds."""
+    max_surfels: int = MAX_SURFELS
+    """A trial is cut off above this many surfels; the final run only if you change it."""
+    time_limit: float = TIME_LIMIT
+    """A trial is cut off after this many seconds; the final run only if you change it."""
     random_seed: int = 0
     """The same value gives the same result."""
     paper: PaperSettings = field(default_factory=PaperSettings)

@@ -25,6 +25,7 @@ from evoseg_fiji.tissue.result import Segmentation
 from evoseg_fiji.tissue.runner import Runner
 from evoseg_fiji.tissue.scoring import Scored, Task
 from evoseg_fiji.tissue.search import Checkpoint, Search
+from evoseg_fiji.tissue.settings import MAX_SURFELS
 from evoseg_fiji.tissue.smoothing import blur_sigmas
 
 FINALISTS, MANY_CELLS = 2, 200
@@ -97,6 +98,8 @@ class Workflow:
             labels = surfaces_to_labels(surfaces, stack.data.shape, stack.z_scale, d0=params.d0)
         else:
             labels = finished_labels(cells.runs, stack, problem.fitness.image, problem.radius)
+        coverage = problem.coverage
+        labels = coverage.restore(labels)
         if not labels.any():
             raise InputError(notices.nothing_survived(problem, params, winner.score))
         measures = measure_cells(replace(stack, data=labels), lumen=lumen)
@@ -104,11 +107,11 @@ class Workflow:
         record = self._record(params, winner, labels, table, measures)
         record["seconds"]["total"] = time.perf_counter() - started
         return Segmentation(
-            stack=stack,
+            stack=problem.source,
             labels=labels,
             params=params,
-            seeds=problem.seeds_for(params),
-            surfaces=surfaces,
+            seeds=coverage.restore_seeds(problem.seeds_for(params)),
+            surfaces=coverage.restore_surfaces(surfaces, stack.z_scale),
             cells=table,
             contacts=measures.contacts,
             history=self._search.history(),
@@ -120,9 +123,9 @@ class Workflow:
     def _runner(self, engine: str) -> Runner:
         if engine not in self._runners:
             problem, truth, means = self._problem, self._truth, self._means
-            if self._pinned or engine != self._searcher:
-                truth = None
-            elif truth is not None and len(self._search.rows) < len(problem.rows):
+            searching = not self._pinned and engine == self._searcher
+            truth = truth[problem.coverage.box] if searching and truth is not None else None
+            if truth is not None and len(self._search.rows) < len(problem.rows):
                 voxels = problem.seeds.centres[self._search.rows].round().astype(int)
                 sampled = truth[tuple(voxels.clip(0, np.array(truth.shape) - 1).T)]
                 truth = truth * np.isin(truth, sampled) if sampled.any() else None
@@ -146,8 +149,8 @@ class Workflow:
         if len(search.rows) == len(problem.rows) and self._searcher == self._finisher:
             finalists = finalists[:1]
             if search.best and search.best[0] == finalists[0]:
-                raced_out = search.best[1].score.ending in ("surfels", "cells")
-                if self._settings.preset == "paper" or not raced_out:
+                ending, paper = search.best[1].score.ending, self._settings.preset == "paper"
+                if ending in ("converged", "steps") or (paper and ending != "surfels"):
                     return search.best
         tasks = [Task(search.final_trial(params), problem.rows) for params in finalists]
         results = self._runner(self._finisher).run(tasks, self._poll("Growing all cells"))
@@ -156,6 +159,11 @@ class Workflow:
     def _surfaces(self, params: Params, winner: Scored) -> Surfaces:
         if winner.score.ending == "failed":
             raise EngineError(f"The run failed: {winner.score.error}")
+        if winner.score.ending == "surfels" and self._settings.max_surfels == MAX_SURFELS:
+            raise InputError(
+                f"With D_0 {params.d0:g} the cells need more surfels than fit in memory. "
+                "Raise --d0, or crop the stack."
+            )
         if winner.surfaces is None or not len(winner.surfaces):
             raise InputError(notices.nothing_survived(self._problem, params, winner.score))
         return winner.surfaces

@@ -163,8 +163,8 @@ def test_a_vanished_cell_is_grown_again(tube, monkeypatch):
     """The winner is made to lose its first cell."""
     original = Problem.trial
 
-    def trial(problem, params, rows, *, racing=False):
-        trial = original(problem, params, rows, racing=racing)
+    def trial(problem, params, rows, *, racing=False, final=False):
+        trial = original(problem, params, rows, racing=racing, final=final)
         radii = np.where((rows == 0) & (not racing), 0.1, trial.seeds.radii)
         return replace(trial, seeds=Seeds(trial.seeds.centres, radii))
 

@@ -1,0 +1,106 @@
+"""The part of a stack that was imaged. Rotation, registration and stitching pad it with zeros."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from evoseg_fiji.model import Array, Seeds, Stack, Surfaces
+from evoseg_fiji.regions import Box
+
+LEAST_PADDING = 0.001
+"""A smaller share of the voxels is noise or dead pixels."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Where a stack holds data."""
+
+    shape: tuple[int, ...]
+    """Of the whole stack."""
+    box: Box
+    """The bounding box of the data."""
+    gaps: Array | None = None
+    """Within the box, true where there is no data."""
+
+    @property
+    def corner(self) -> Array:
+        return np.array([side.start for side in self.box])
+
+    def crop(self, stack: Stack) -> Stack:
+        """The box, with its gaps at the brightness of the background."""
+        data = stack.data[self.box]
+        if self.gaps is not None:
+            known = data[:, ::2, ::2][~self.gaps[:, ::2, ::2]]
+            dark = np.percentile(known, 10, method="nearest")
+            data = data.copy()
+            for plane, gap in zip(data, self.gaps, strict=True):
+                # Interpolation has mixed zeros into the pixels beside a gap.
+                np.maximum(plane, dark, out=plane, where=ndimage.maximum_filter(gap, 5))
+        return replace(stack, data=data)
+
+    def crop_seeds(self, seeds: Seeds) -> Seeds:
+        return replace(seeds, centres=seeds.centres - self.corner)
+
+    def restore_seeds(self, seeds: Seeds) -> Seeds:
+        return replace(seeds, centres=seeds.centres + self.corner)
+
+    def restore_surfaces(self, surfaces: Surfaces, z_scale: float) -> Surfaces:
+        shift = (self.corner * (z_scale, 1, 1))[::-1].astype(np.float32)
+        return replace(surfaces, positions=surfaces.positions + shift)
+
+    def restore(self, volume: Array) -> Array:
+        """`volume`, which has the box's shape, in the whole stack; 0 where there is no data."""
+        if self.gaps is None and volume.shape == self.shape:
+            return volume
+        whole = np.zeros(self.shape, volume.dtype)
+        whole[self.box] = volume
+        if self.gaps is not None:
+            whole[self.box][self.gaps] = 0
+        return whole
+
+    def no_data(self) -> Array | None:
+        """A mask in the whole stack's shape, or None if all of it was imaged."""
+        size = tuple(side.stop - side.start for side in self.box)
+        if self.gaps is None and size == self.shape:
+            return None
+        return ~self.restore(np.ones(size, bool))
+
+
+def find_coverage(stack: Stack, seeds: Seeds | None = None) -> Coverage:
+    """Tell padding from the image.
+
+    Parameters
+    ----------
+    stack
+        Any intensities. A background that the detector or a subtraction clipped to zero is data.
+    seeds
+        Points that the box must hold, even if they lie in the padding.
+
+    Returns
+    -------
+    Coverage
+        The box without the outer slices, rows and columns that are all zero, and any gaps in it.
+    """
+    seen = stack.data != 0
+    if not seen.any():
+        return Coverage(seen.shape, tuple(slice(0, n) for n in seen.shape))
+    filled = [np.flatnonzero(seen.any(axes)) for axes in ((1, 2), (0, 2), (0, 1))]
+    if seeds is not None:
+        voxels = seeds.centres.round().clip(0, np.array(seen.shape) - 1)
+        filled = list(map(np.append, filled, voxels.T))
+    box = tuple(slice(int(rows.min()), int(rows.max()) + 1) for rows in filled)
+    zero = ~seen[box]
+    if zero.mean() < LEAST_PADDING or not _is_padding(stack.data[box], zero):
+        return Coverage(seen.shape, box)
+    return Coverage(seen.shape, box, zero)
+
+
+def _is_padding(data: Array, zero: Array) -> bool:
+    """Whether the zeros lie far below the darkest of the rest, as a camera's offset makes them."""
+    stride = max(len(data) // 16, 1)
+    clear = ~ndimage.maximum_filter(zero[::stride], (1, 5, 5))
+    if clear.sum() < 0.5 * np.count_nonzero(~zero[::stride]) or not clear.any():
+        return False  # the zeros are scattered through the image
+    darkest, dark = np.percentile(data[::stride][clear], [0.5, 25])
+    return bool(darkest > 0.4 * dark > 0)
