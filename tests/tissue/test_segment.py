@@ -183,7 +183,7 @@ def test_cells_grown_on_noise_are_all_doubted(tube):
 
 def test_a_leaking_individual_is_ended_early():
     stack = replace(make_tube(8, cell_size=14).stack, data=np.zeros((40, 90, 90), np.uint16))
-    stack.data[0, 0, 0] = 1
+    stack.data[0, 0, 0] = stack.data[-1, -1, -1] = 1
     seeds = np.array([[20, 45, 45, 4.0]])
     trials = evo.segment(stack, seeds, raw=True, pressure=0.03, generations=1, population=2).trials
     assert set(trials["ending"]) == {"surfels"}
