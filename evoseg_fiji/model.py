@@ -1,6 +1,6 @@
 """The data that readers, engines and workflows pass to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,19 +28,25 @@ class Stack:
 
 @dataclass(frozen=True)
 class Seeds:
-    """One sphere inside each cell. Row k grows label k + 1."""
+    """One sphere inside each cell."""
 
     centres: NDArray[np.float64]
     """Shape (n, 3): z, y, x in 0-based voxels, with voxel centres at whole numbers."""
     radii: NDArray[np.float64]
     """In xy pixels; NaN where the user gave none."""
+    ids: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """The label of each seed's cell: all different, and above 0. By default 1, 2, 3 and so on."""
+
+    def __post_init__(self) -> None:
+        if not len(self.ids):
+            object.__setattr__(self, "ids", np.arange(1, len(self) + 1))
 
     def __len__(self) -> int:
         return len(self.radii)
 
     def take(self, rows: Array) -> "Seeds":
         """The seeds picked by an index or mask array."""
-        return Seeds(self.centres[rows], self.radii[rows])
+        return Seeds(self.centres[rows], self.radii[rows], self.ids[rows])
 
 
 @dataclass(frozen=True)

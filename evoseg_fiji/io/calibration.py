@@ -19,6 +19,10 @@ _MICRONS = {
 _SCREEN_AND_PRINT_DPI = (72, 96, 120, 144, 150, 180, 240, 300, 350, 600, 1200)
 _SCANNER_DPI = (3200, 3600, 4000, 4800, 6400, 7200, 9600)
 
+Z_SCALES = (0.05, 100.0)
+PIXEL_SIZES = (0.002, 100.0)
+"""The least and the most that a stack of cells can have; the latter in µm."""
+
 
 def microns_per(unit: str | None) -> float | None:
     """The length of a metric unit in µm. Pixels and inches give None."""
@@ -44,6 +48,21 @@ def check_positive(value: float | None, option: str) -> None:
     """Refuse a size that the user gave, unless it is a positive number."""
     if value is not None and not 0 < value < math.inf:
         raise InputError(f"{option} must be a positive number, not {value}.")
+
+
+def check_scales(name: str, z_scale: float, pixel_size: float | None) -> None:
+    """Refuse a stack's scales if they can only be a slip or in another unit."""
+    if pixel_size is not None and not PIXEL_SIZES[0] <= pixel_size <= PIXEL_SIZES[1]:
+        raise InputError(
+            f"A pixel size of {pixel_size:g} µm for {name} is not believable (from "
+            f"{PIXEL_SIZES[0]:g} to {PIXEL_SIZES[1]:g} is). Check the unit: --pixel-size is in µm."
+        )
+    if not Z_SCALES[0] <= z_scale <= Z_SCALES[1]:
+        raise InputError(
+            f"A Z scale of {z_scale:g} for {name} is not believable (from {Z_SCALES[0]:g} to "
+            f"{Z_SCALES[1]:g} is). --z-scale is the distance between slices divided by the width "
+            "of a pixel, both in the same unit."
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +98,13 @@ class Calibration:
         if self.pixel_size is None and self.unit not in (None, "", "pixel", "pixels"):
             return None
         return float(f"{self.depth / self.width:.9g}")
+
+    def z_scale_at(self, pixel_size: float | None) -> float | None:
+        """The Z scale if a pixel is really `pixel_size` µm wide. A depth in µm stays as it is."""
+        depth = convert(self.depth, self.unit, "µm")
+        if pixel_size is None or depth is None:
+            return self.z_scale
+        return float(f"{depth / pixel_size:.9g}")
 
     def check_square(self, name: str) -> None:
         """Refuse pixels whose width and height differ by more than 1%."""

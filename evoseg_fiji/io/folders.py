@@ -11,7 +11,7 @@ import numpy as np
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.formats import IMAGE_SUFFIXES, open_file
 from evoseg_fiji.io.reading import reading
-from evoseg_fiji.io.source import Index, Source
+from evoseg_fiji.io.source import Index, Source, shared_palette
 from evoseg_fiji.model import Array
 
 _NUMBER = re.compile(r"(\d+)")
@@ -78,6 +78,10 @@ def open_folder(folder: Path) -> Iterator[Source]:
                 "Give one of its files."
             )
     _check_numbering(name, paths)
+    palettes = []
+    for path in paths:
+        with open_file(path) as source:
+            palettes.append(source.palette)
 
     def load(index: Index) -> Array:
         data = None
@@ -96,7 +100,8 @@ def open_folder(folder: Path) -> Iterator[Source]:
         return np.asarray(data)
 
     axes = "Z" + first.axes.replace("Z", "P").replace("Q", "P")
-    yield replace(first, name=name, axes=axes, shape=(len(paths), *first.shape), load=load)
+    shape, palette = (len(paths), *first.shape), shared_palette(palettes)
+    yield replace(first, name=name, axes=axes, shape=shape, load=load, palette=palette)
 
 
 def _parts(path: Path) -> list[str | int]:

@@ -1,5 +1,6 @@
 """Reads stacks and label images, and writes label images that Fiji opens calibrated."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import tifffile
 
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.io import pixels
-from evoseg_fiji.io.calibration import Calibration, check_positive
+from evoseg_fiji.io.calibration import Calibration, check_positive, check_scales
 from evoseg_fiji.io.source import Source
 from evoseg_fiji.model import Array, Stack
 
@@ -55,16 +56,26 @@ class ImageInfo:
         return self.shape[0] * self.shape[1] * self.shape[2]
 
 
-def inspect_image(image: Any) -> ImageInfo:
-    """The size and calibration of a file or a folder of planes, without reading its pixels."""
+def count_frames(image: Any) -> int:
+    """How many frames an image or a label image has, without reading its pixels."""
+    with pixels.open_source(image) as source:
+        return pixels.as_film(source).size("T")
+
+
+def inspect_image(image: Any, pixel_size: float | None = None) -> ImageInfo:
+    """The size and calibration of a file or a folder of planes, without reading its pixels.
+
+    `pixel_size`, in µm, replaces the file's own.
+    """
+    check_positive(pixel_size, "--pixel-size")
     with pixels.open_source(image) as source:
         return ImageInfo(
             (source.size("Z") * source.size("Q"), source.size("Y"), source.size("X")),
             source.size("C") * source.size("S"),
             source.size("T"),
             source.dtype.itemsize,
-            source.calibration.z_scale,
-            source.calibration.pixel_size,
+            source.calibration.z_scale_at(pixel_size),
+            pixel_size or source.calibration.pixel_size,
         )
 
 
@@ -78,21 +89,23 @@ def read_stack(
 ) -> Stack:
     """One channel of one frame of a file, a folder of planes, an array, an xarray or a `Stack`.
 
-    `channel` and `frame` count from 1. `z_scale` and `pixel_size` (µm) replace the file's own.
-    Values keep their type. Whatever is missing or ambiguous raises `InputError`.
+    `channel` and `frame` count from 1. `z_scale` and `pixel_size` (µm) replace the file's own;
+    `pixel_size` alone leaves the distance between slices as the file has it. Values keep their
+    type. Whatever is missing or ambiguous raises `InputError`.
     """
     if isinstance(source, Stack):
         data = read_stack(source.data, z_scale=source.z_scale).data
         return _recalibrated(replace(source, data=data), z_scale, pixel_size)
     with pixels.open_source(source) as opened:
+        opened = opened if frame is None else pixels.as_film(opened)
         _check_3d(opened)
-        rgb = opened.size("C") == 1 and opened.size("S") > 1
+        coloured = opened.size("C") == 1 and (opened.size("S") > 1 or opened.palette is not None)
         picks = {"T": pixels.pick(opened, opened.size("T"), frame, "frame"), "C": 0}
-        if not rgb:
+        if not coloured:
             picks["C"] = pixels.pick(opened, opened.size("C"), channel, "channel", _MEMBRANE)
         z_scale, pixel_size = _scales(opened, z_scale, pixel_size)
-        data = pixels.colours(opened, pixels.load(opened, picks))
-    data = pixels.native(_one_colour(opened, data, channel if rgb else None))
+        data = pixels.load(opened, picks)
+    data = pixels.native(pixels.intensities(opened, data, channel if coloured else None))
     pixels.check_intensities(opened.name, data)
     return FileStack(
         data,
@@ -106,20 +119,27 @@ def read_stack(
     )
 
 
-def read_label_array(source: Any) -> Array:
-    """A label image or mask as whole numbers, (z, y, x) or (y, x). It needs no calibration."""
+def read_label_array(source: Any, frame: int | None = None) -> Array:
+    """A label image or mask as whole numbers, (z, y, x) or (y, x). It needs no calibration.
+
+    A film needs a `frame`, counted from 1. Labels with a single frame serve any.
+    """
     if isinstance(source, Stack):
         source = source.data
     with pixels.open_source(source) as opened:
-        # Labels have neither colours nor time, whatever a careless writer called their slices.
-        long = [
-            a for a, n in zip(opened.axes, opened.shape, strict=True) if n > 1 and a not in "YX"
-        ]
-        if len(long) == 1 and not opened.axes.endswith(long[0]):
-            opened = replace(opened, axes=opened.axes.replace(long[0], "Z"))
-        data = pixels.load(opened, {})
+        opened = _label_axes(opened)
+        frames = opened.size("T")
+        if frames > 1 and frame is None:
+            _check_3d(opened)
+        picks = {"T": pixels.pick(opened, frames, frame if frames > 1 else None, "frame")}
+        data = pixels.without_alpha(opened, pixels.load(opened, picks))
+    if opened.palette is not None and opened.palette.ndim == 3:  # indices differ between slices
+        data = pixels.colours(opened, data)
     if (data[..., 1:] != data[..., :1]).any():
-        raise InputError(f"{opened.name} is in colour. Give labels as one whole number per cell.")
+        raise InputError(
+            f"{opened.name} is in colour or has several channels. Give labels as one whole number "
+            "per cell."
+        )
     data = pixels.native(data[0, ..., 0] if len(data) == 1 else data[..., 0])
     pixels.check_intensities(opened.name, data, blank_ok=True)
     if data.min() < 0 or data.max() >= 2**31 or (data.dtype.kind == "f" and (data % 1).any()):
@@ -131,31 +151,77 @@ def read_label_array(source: Any) -> Array:
 
 
 def read_labels(
-    source: Any, *, z_scale: float | None = None, pixel_size: float | None = None
+    source: Any,
+    *,
+    frame: int | None = None,
+    z_scale: float | None = None,
+    pixel_size: float | None = None,
 ) -> Stack:
-    """A calibrated 3D label image, from any source that `read_stack` takes."""
-    data = read_label_array(source)
-    if data.ndim != 3:
-        raise InputError("The label image is 2D. Give a stack of slices.")
+    """One frame of a calibrated 3D label image, from any source that `read_stack` takes."""
     if isinstance(source, Stack):
+        data = read_labels(source.data, z_scale=source.z_scale).data
         return _recalibrated(replace(source, data=data), z_scale, pixel_size)
     with pixels.open_source(source) as opened:
+        opened = _label_axes(opened)
+        _check_3d(opened)
+        pixels.pick(opened, opened.size("T"), frame, "frame")
         z_scale, pixel_size = _scales(opened, z_scale, pixel_size)
+        data = read_label_array(opened, frame)
     return Stack(data, z_scale, pixel_size, pixels.result_name(source, opened))
+
+
+def _label_axes(source: Source) -> Source:
+    """Labels have no colours, so a careless writer's channels are their slices."""
+    long = [a for a, n in zip(source.axes, source.shape, strict=True) if n > 1 and a not in "YX"]
+    if len(long) == 1 and long != ["T"] and not source.axes.endswith(long[0]):
+        return replace(source, axes=source.axes.replace(long[0], "Z"))
+    return pixels.as_film(source)
 
 
 def write_labels(path: str | Path, stack: Stack) -> None:
     """Write 3D or 2D labels as an ImageJ TIFF: 16-bit, or 32-bit float beyond 65,535."""
-    highest = int(stack.data.max(initial=0))
+    data, highest = stack.data, int(stack.data.max(initial=0))
+    write_label_film(path, [data], data.shape, stack.z_scale, stack.pixel_size, highest)
+
+
+def write_label_film(
+    path: str | Path,
+    frames: Iterable[Array],
+    shape: tuple[int, ...],
+    z_scale: float,
+    pixel_size: float | None,
+    highest: int = 65_535,
+) -> None:
+    """Write labels as an ImageJ TIFF, with one frame in memory at a time.
+
+    Parameters
+    ----------
+    path
+        The file to write.
+    frames
+        The (z, y, x) labels of each frame in turn; a generator will do.
+    shape
+        Of the whole film, as (t, z, y, x).
+    z_scale, pixel_size
+        As in a `Stack`.
+    highest
+        No label is above this. It sets the bit depth and the range that Fiji displays.
+    """
     if highest > 2**24:
         raise InputError(f"Fiji cannot hold the label {highest:,}. Renumber the labels.")
-    width = stack.pixel_size or 1.0
-    metadata: dict[str, Any] = {"axes": "YX", "unit": "um" if stack.pixel_size else "pixel"}
-    if stack.data.ndim == 3:
-        metadata |= {"axes": "ZYX", "spacing": stack.z_scale * width}
+    width, dtype = pixel_size or 1.0, np.uint16 if highest < 2**16 else np.float32
+    metadata: dict[str, Any] = {
+        "axes": "TZYX"[-len(shape) :],
+        "unit": "um" if pixel_size else "pixel",
+    }
+    if len(shape) > 2:
+        metadata["spacing"] = z_scale * width
+    planes = (plane for frame in frames for plane in frame.reshape(-1, *shape[-2:]))
     tifffile.imwrite(
         path,
-        stack.data.astype(np.uint16 if highest < 2**16 else np.float32, copy=False),
+        (plane.astype(dtype, copy=False) for plane in planes),
+        shape=shape,
+        dtype=dtype,
         imagej=True,
         resolution=(1 / width, 1 / width),
         metadata=metadata | {"min": 0, "max": max(highest, 1)},
@@ -177,26 +243,17 @@ def _check_3d(source: Source) -> None:
                 f"If its {source.size(axis)} {what} are really slices, correct that in Fiji's "
                 "Image > Properties and save it again."
             )
-    raise InputError(f"{source.name} is a 2D image: it has one slice. {fix}")
-
-
-def _one_colour(source: Source, data: Array, channel: int | None) -> Array:
-    """An RGB stack needs no channel if its colours that are not blank are all alike."""
-    count = data.shape[-1]
-    if channel is None and count > 1:
-        used = [data[..., k] for k in range(count) if np.ptp(data[..., k])] or [data[..., 0]]
-        if all(np.array_equal(used[0], other) for other in used[1:]):
-            return used[0]
-    purpose = f"{_MEMBRANE} (red is 1, green 2, blue 3)"
-    return data[..., pixels.pick(source, count, channel, "channel", purpose)]
+    kind = "film" if source.size("T") > 1 else "image"
+    raise InputError(f"{source.name} is a 2D {kind}: it has one slice. {fix}")
 
 
 def _recalibrated(stack: Stack, z_scale: float | None, pixel_size: float | None) -> Stack:
     check_positive(z_scale, "--z-scale")
     check_positive(pixel_size, "--pixel-size")
-    return replace(
-        stack, z_scale=z_scale or stack.z_scale, pixel_size=pixel_size or stack.pixel_size
-    )
+    shrink = stack.pixel_size / pixel_size if pixel_size and stack.pixel_size else 1
+    z_scale, pixel_size = z_scale or stack.z_scale * shrink, pixel_size or stack.pixel_size
+    check_scales(stack.name, z_scale, pixel_size)
+    return replace(stack, z_scale=z_scale, pixel_size=pixel_size)
 
 
 def _scales(
@@ -207,19 +264,23 @@ def _scales(
     stated = source.calibration
     if pixel_size is None:
         stated.check_square(source.name)
-    z_scale = z_scale or stated.z_scale
+    z_scale = z_scale or stated.z_scale_at(pixel_size)
+    pixel_size = pixel_size or stated.pixel_size
     if z_scale is None:
         raise InputError(
             f"The Z scale of {source.name} is unknown. Give --z-scale (z_scale= in Python): the "
-            f"distance between slices divided by the width of a pixel.{_depth_hint(stated)}"
+            "distance between slices divided by the width of a pixel."
+            f"{_depth_hint(stated, pixel_size)}"
         )
-    return float(z_scale), pixel_size or stated.pixel_size
+    check_scales(source.name, z_scale, pixel_size)
+    return float(z_scale), pixel_size
 
 
-def _depth_hint(stated: Calibration) -> str:
-    if stated.pixel_size is None or stated.width is None or "ImageJ" not in stated.origin:
+def _depth_hint(stated: Calibration, pixel_size: float | None) -> str:
+    z_scale = replace(stated, depth=1).z_scale_at(pixel_size)
+    if stated.pixel_size is None or z_scale is None or "ImageJ" not in stated.origin:
         return ""
     return (
         f" Fiji saves a distance of exactly 1 {stated.unit} and an unset one alike; if it is 1 "
-        f"{stated.unit}, the Z scale is {1 / stated.width:.6g}."
+        f"{stated.unit}, the Z scale is {z_scale:.6g}."
     )

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ def open_source(image: Any, *, planar: bool = False) -> AbstractContextManager[S
     return open_folder(path) if is_folder(path) else open_file(path)
 
 
+def as_film(source: Source) -> Source:
+    """Take four unnamed axes as (t, z, y, x), for a caller that has asked for a frame."""
+    return replace(source, axes="TZYX") if source.axes == "QQYX" else source
+
+
 def result_name(image: Any, source: Source) -> str:
     """What results made from this image are called."""
     return image_name(Path(image)) if isinstance(image, str | os.PathLike) else source.name
@@ -45,7 +51,7 @@ def pick(source: Source, count: int, number: int | None, what: str, purpose: str
 
 
 def load(source: Source, picks: dict[str, int]) -> Array:
-    """The pixels as (z, y, x, colour), without alpha. An unpicked C axis counts as colour."""
+    """The pixels as (z, y, x, colour). An unpicked C axis counts as colour."""
     axes = source.axes
     if source.size("Z") == 1 and sum(a == "Q" and n > 1 for a, n in _lengths(source)) == 1:
         axes = axes.replace("Q", "Z")
@@ -56,7 +62,7 @@ def load(source: Source, picks: dict[str, int]) -> Array:
             raise InputError(
                 f"{source.name} has the shape {source.shape}, and its axis of length {length} is "
                 "not marked as slices, channels or frames. Save one position of it as a "
-                "hyperstack in Fiji."
+                "hyperstack in Fiji or, if it is a film indexed (t, z, y, x), give --frame."
             )
     if 0 in source.shape or source.dtype.kind not in "buif":
         raise InputError(f"{source.name} holds no intensities ({source.dtype}, {source.shape}).")
@@ -72,10 +78,7 @@ def load(source: Source, picks: dict[str, int]) -> Array:
     kept = [axis for axis in axes if axis in "ZYXS"]
     order = np.argsort(["ZYXS".index(axis) for axis in kept])
     shape = (voxels // pixels, source.size("Y"), source.size("X"), -1)
-    data = data.transpose(order).reshape(shape)
-    if source.size("S") in (2, 4):
-        data = data[..., :-1]
-    return data
+    return data.transpose(order).reshape(shape)
 
 
 def _lengths(source: Source) -> list[tuple[str, int]]:
@@ -84,7 +87,58 @@ def _lengths(source: Source) -> list[tuple[str, int]]:
 
 def colours(source: Source, data: Array) -> Array:
     """Replace palette indices by the colours they stand for."""
-    return data if source.palette is None else source.palette[data[..., 0].astype(np.intp)]
+    if source.palette is None:
+        return data
+    palettes = np.broadcast_to(source.palette, (len(data), *source.palette.shape[-2:]))
+    slices = np.arange(len(data))[:, None, None]
+    return palettes[slices, data[..., 0].view(np.uint8) if data.dtype == bool else data[..., 0]]
+
+
+def without_alpha(source: Source, data: Array) -> Array:
+    """Drop the last of two or four samples."""
+    return data[..., :-1] if source.size("S") in (2, 4) else data
+
+
+def intensities(source: Source, data: Array, channel: int | None) -> Array:
+    """One value per voxel of what `load` gave, for a stack that may be in colour.
+
+    A `channel` is needed unless the stack is grey, of one hue, or shown through a LUT such as Fire.
+    """
+    shown = colours(source, data)
+    if channel is None and shown.shape[-1] > 1:
+        # Writers also call a fourth channel alpha. Real alpha is opaque, or a mask.
+        last = shown[..., -1]
+        if ((last == last.min()) | (last == last.max())).all():
+            shown = without_alpha(source, shown)
+        level = 257 if source.palette is not None and shown.itemsize == 2 else 1
+        if (hue := _one_hue(shown, level if shown.dtype.kind != "f" else 0)) is not None:
+            return hue
+        if source.palette is not None and _is_lut(source.palette):
+            return data[..., 0]
+    purpose = "shows the membranes (in RGB, red is 1, green 2, blue 3)"
+    return shown[..., pick(source, shown.shape[-1], channel, "channel", purpose)]
+
+
+def _one_hue(data: Array, level: int) -> Array | None:
+    """The strongest colour, if the others are blank or multiples of it to within rounding."""
+    planes = np.moveaxis(data, -1, 0)
+    used = [colour for colour in planes if colour.min() < colour.max()] or [planes[0]]
+    strongest, *others = sorted(used, key=lambda colour: -colour.mean())
+    for colour in others:
+        ratio = np.float32(colour.mean() / strongest.mean())
+        if any(
+            abs(a - ratio * b).max() > 2 * level for a, b in zip(colour, strongest, strict=True)
+        ):
+            return None
+    return np.asarray(strongest)
+
+
+def _is_lut(palette: Array) -> bool:
+    """Whether colours change smoothly from dark to bright, so that the indices are intensities."""
+    ramp = palette / np.iinfo(palette.dtype).max
+    return bool(
+        ramp.ndim == 2 and abs(np.diff(ramp, axis=0)).max() < 0.1 and ramp[0].sum() < ramp[-1].sum()
+    )
 
 
 def native(data: Array) -> Array:

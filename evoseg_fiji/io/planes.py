@@ -47,7 +47,7 @@ def read_plane(source: Any, *, pixel_size: float | None = None, blank_ok: bool =
                 f"{opened.name} has {opened.size('C')} channels. Save the one that shows the "
                 "cells by itself."
             )
-        data = pixels.colours(opened, pixels.load(opened, {}))[0]
+        data = pixels.colours(opened, pixels.without_alpha(opened, pixels.load(opened, {})))[0]
     pixels.check_intensities(opened.name, data, blank_ok=blank_ok)
     if (data[..., 1:] == data[..., :1]).all():
         data = data[..., 0]

@@ -12,6 +12,9 @@ from evoseg_fiji.model import Array
 
 Index = tuple[int | slice, ...]
 
+MOST_CHANNELS = 8
+"""An unnamed last axis that is no longer than this holds channels, and not a row of pixels."""
+
 _AXES = {
     name: axis
     for axis, names in {
@@ -36,16 +39,30 @@ class Source:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     load: Callable[[Index], Array]
-    """Takes a whole number or a full slice for each axis. Y, X and S are always taken whole."""
+    """Takes a whole number or a full slice for each axis. Y and X are always taken whole."""
     calibration: Calibration = field(default_factory=Calibration)
     palette: Array | None = None
-    """The colour of each value, shape (n, 3) or (n, 1), if values are not intensities."""
+    """The colour of each value, shape (n, 3) or (n, 1), if values are not intensities. If slices
+    differ in their palettes, the shape is (z, n, 3)."""
     files: int = 1
     """How many files hold it: an OME-TIFF may be spread over several that name each other."""
 
     def size(self, axis: str) -> int:
         """The length along an axis; 1 if the image lacks it."""
         return int(np.prod([n for a, n in zip(self.axes, self.shape, strict=True) if a == axis]))
+
+
+def shared_palette(palettes: list[Array | None]) -> Array | None:
+    """The `Source.palette` of a stack, from those of its slices. None stands for plain grey."""
+    given = [palette for palette in palettes if palette is not None]
+    if not given or all(np.array_equal(given[0], np.asarray(other)) for other in palettes):
+        return palettes[0]
+    colours = np.zeros((len(palettes), max(256, *map(len, given)), 3), given[0].dtype)
+    grey = np.linspace(0, np.iinfo(colours.dtype).max, colours.shape[1])[:, None].round()
+    for table, palette in zip(colours, palettes, strict=True):
+        palette = grey if palette is None else palette
+        table[: len(palette)] = palette
+    return colours
 
 
 def name_axes(names: Any) -> str:
@@ -65,7 +82,9 @@ def array_source(image: Any, *, planar: bool) -> Source:
     elif image.ndim == 2:
         axes = "YX"
     elif image.ndim == (3 if planar else 4) and image.shape[-1] <= 4:
-        axes = "YXS" if planar else "ZYXS"
+        axes = ("YX" if planar else "ZYX") + ("C" if image.shape[-1] == 2 else "S")
+    elif image.ndim == 4 and not planar:
+        axes = "ZYXC" if image.shape[-1] <= MOST_CHANNELS else "QQYX"
     elif image.ndim == 3:
         axes = "ZYX"
     else:

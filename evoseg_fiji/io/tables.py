@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -34,6 +34,10 @@ class Table:
     delimiter: str = ","
     ungrouped: bool = False
     """Its writer is known never to separate thousands, so 1.234 and 1,234 are both decimals."""
+    headings: list[str] = field(default_factory=list)
+    """As written. `columns` lacks those with no letter or digit, and the second of two alike."""
+    rows: list[list[str]] = field(default_factory=list)
+    """Each row's cells, one for each of the `headings`."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -47,11 +51,7 @@ class Table:
 
     def text(self, column: str) -> list[str]:
         """A column as typed, so that 007 stays 007. An absent column is all empty."""
-        cells = self.columns.get(column, [""] * len(self))
-        for row, cell in enumerate(cells):
-            if "\ufffd" in cell:
-                raise InputError(f"{self.where(row)}: {cell!r} is not UTF-8. Save it as CSV UTF-8.")
-        return cells
+        return self.columns.get(column, [""] * len(self))
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """A column with decimal points or commas as numbers; NaN where it is empty or absent."""
@@ -91,7 +91,7 @@ class Table:
 def column_name(heading: str) -> str:
     """A heading in lower case with underscores: "Pixel size (µm)" becomes "pixel_size_um"."""
     heading = unicodedata.normalize("NFKC", heading).lower().replace("μ", "u")
-    return "_".join(re.findall(r"[^\W_]+", heading.replace("\ufffdm", "um")))
+    return "_".join(re.findall(r"[^\W_]+", heading))
 
 
 def read_table(path: str | Path, known: Collection[str]) -> Table:
@@ -104,16 +104,19 @@ def read_table(path: str | Path, known: Collection[str]) -> Table:
     with reading(path, "a table"):
         size = path.stat().st_size
         check_limit(path.name, size, MAX_TABLE_BYTES, "bytes", "Check that it is the right file.")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-        if "\0" in text:
-            raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.")
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.") from error
         delimiter, start, header = _find_header(path.name, text, known)
-        for name in known:
-            if header.count(name) > 1:
-                raise InputError(f"{path.name} has two columns named {name}. Remove one.")
         rows, lines = _read_rows(path.name, text, delimiter, start, header)
-    columns = {name: [row[k] for row in rows] for k, name in enumerate(header) if name}
-    return Table(path.name, columns, lines, delimiter)
+    columns: dict[str, list[str]] = {}
+    for place, name in enumerate(map(column_name, header)):
+        if name in columns and name in known:
+            raise InputError(f"{path.name} has two columns named {name}. Remove one.")
+        if name:
+            columns.setdefault(name, [row[place] for row in rows])
+    return Table(path.name, columns, lines, delimiter, headings=header, rows=rows)
 
 
 def _read_rows(
@@ -135,7 +138,7 @@ def _read_rows(
                     f"{name}, line {line}: there are more cells than column names. Put quotes "
                     f"around values that contain {delimiter!r}."
                 )
-            rows.append(cells + [""] * (width - len(cells)))
+            rows.append((cells + [""] * len(header))[: len(header)])
             lines.append(line)
     except csv.Error as error:
         raise InputError(f"{name}, after line {line}: check the quote marks ({error}).") from error
@@ -143,13 +146,17 @@ def _read_rows(
 
 
 def _find_header(name: str, text: str, known: Collection[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, the header's line and its column names."""
+    """The delimiter, the header's line and its headings."""
     candidates = [
-        (delimiter, number, [column_name(c) for c in next(csv.reader([line], delimiter=delimiter))])
+        (
+            delimiter,
+            number,
+            [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))],
+        )
         for number, line in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
         for delimiter in sorted(",;\t", key=line.count, reverse=True)
     ]
-    scores = [len(set(header).intersection(known)) for _, _, header in candidates]
+    scores = [len(set(map(column_name, header)).intersection(known)) for _, _, header in candidates]
     if not any(scores):
         raise InputError(
             f"{name} has no header row. Add one that names the columns, such as "
@@ -169,5 +176,6 @@ def write_table(path: str | Path, table: pd.DataFrame) -> None:
 
 def _as_text(cell: object) -> object:
     text = str(cell) if isinstance(cell, Path) else cell
-    risky = isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{text}" if risky else text
+    if not isinstance(text, str) or text in ("+", "-") or _NUMBER.fullmatch(text):
+        return text
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -14,7 +14,7 @@ import tifffile
 
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.calibration import Calibration, convert
-from evoseg_fiji.io.source import Index, Source
+from evoseg_fiji.io.source import MOST_CHANNELS, Index, Source, shared_palette
 from evoseg_fiji.model import Array
 
 
@@ -24,18 +24,29 @@ def open_tiff(path: Path) -> Iterator[Source]:
     with tifffile.TiffFile(path) as tiff:
         series = _main_series(tiff, path.name)
         _check_whole(tiff, series)
-        axes = "".join(a if a in "TZCYXS" else "Q" if a in "QI" else "P" for a in series.axes)
         page = series.keyframe
         yield Source(
             path.name,
-            axes,
+            _axes(series),
             series.shape,
             series.dtype,
             partial(_load, tiff, series),
             _calibration(tiff, page),
-            _palette(tiff, page),
+            _palettes(tiff, series),
             len({plane.parent for plane in series if plane}) if series.is_multifile else 1,
         )
+
+
+def _axes(series: Any) -> str:
+    """The letters of `Source.axes`. Samples that are neither RGB nor alpha are channels."""
+    axes = "".join(a if a in "TZCYXS" else "Q" if a in "QI" else "P" for a in series.axes)
+    page = series.keyframe
+    if axes.endswith("QYX") and series.shape[-1] <= MOST_CHANNELS < series.shape[-2]:
+        return axes[:-3] + "YXC"
+    grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and not any(page.extrasamples)
+    if "C" not in axes and (grey or page.samplesperpixel > 4):
+        return axes.replace("S", "C")
+    return axes
 
 
 def _main_series(tiff: Any, name: str) -> Any:
@@ -98,9 +109,16 @@ def _load(tiff: Any, series: Any, index: Index) -> Array:
     return data
 
 
-def _palette(tiff: Any, page: Any) -> Array | None:
+def _palettes(tiff: Any, series: Any) -> Array | None:
     if tiff.is_imagej:  # its palettes are display LUTs, and the values remain the intensities
         return None
+    palette = _palette(series.keyframe)
+    if palette is None or series.ndim != 3 or len(series) != series.shape[0]:
+        return palette
+    return shared_palette([_palette(page.aspage()) if page else palette for page in series])
+
+
+def _palette(page: Any) -> Array | None:
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
         return np.asarray(page.colormap.T)
     white_is_zero = page.tags.valueof("PhotometricInterpretation") == 0
@@ -112,7 +130,7 @@ def _palette(tiff: Any, page: Any) -> Array | None:
 def _calibration(tiff: Any, page: Any) -> Calibration:
     if tiff.is_ome:
         pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
-        if pixels is not None and "PhysicalSizeX" in pixels.attrib:
+        if pixels is not None and {"PhysicalSizeX", "PhysicalSizeZ"} & pixels.attrib.keys():
             unit = pixels.get("PhysicalSizeXUnit", "µm")
             x, y, z = (
                 convert(

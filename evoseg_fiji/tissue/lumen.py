@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from evoseg_fiji.model import Array, Stack
 from evoseg_fiji.regions import reaching
-from evoseg_fiji.tissue.walls import LUMEN, OUTSIDE
+from evoseg_fiji.tissue.walls import EDGE, LUMEN, OUTSIDE
 
 GRID = 12
 """The background is classified on a grid with about this many voxels across a cell."""
@@ -24,12 +24,14 @@ class Sides:
     """The two sides of an epithelium."""
 
     voxels: Array
-    """LUMEN, OUTSIDE or 0, in the shape of the labels."""
+    """LUMEN, OUTSIDE, EDGE or 0, in the shape of the labels."""
     rim: set[int]
     """The cells at which lumen and outside meet: at an open end, or around a missing cell."""
 
 
-def find_sides(labels: Stack, diameter: float, mask: Array | None = None) -> Sides:
+def find_sides(
+    labels: Stack, diameter: float, mask: Array | None = None, no_data: Array | None = None
+) -> Sides:
     """Divide the background, starting from a lumen `mask` if there is one.
 
     The lumen is first taken to be closed by the cells and the image's edge. If that leaves
@@ -43,6 +45,8 @@ def find_sides(labels: Stack, diameter: float, mask: Array | None = None) -> Sid
     given = np.zeros(cells.shape, bool) if mask is None else mask[grid]
     empty = (cells == 0) & ~given
     enclosure = _enclosure(~empty)
+    if no_data is not None:
+        empty &= ~no_data[grid]
     exposed, enclosed = empty & (enclosure <= EXPOSED), empty & (enclosure >= ENCLOSED)
 
     def complete(lumen: Array) -> tuple[Array, Array]:
@@ -64,7 +68,10 @@ def find_sides(labels: Stack, diameter: float, mask: Array | None = None) -> Sid
         if count < CLEARLY_FEWER * spanning(*other):
             lumen, outside = other
     seam = (lumen & _grown(outside)) | (outside & _grown(lumen))
-    voxels = _refined(np.int8(LUMEN) * lumen + np.int8(OUTSIDE) * outside, steps, labels.data, mask)
+    taken = labels.data if no_data is None else (labels.data != 0) | no_data
+    voxels = _refined(np.int8(LUMEN) * lumen + np.int8(OUTSIDE) * outside, steps, taken, mask)
+    if no_data is not None:
+        voxels[no_data & (labels.data == 0)] = EDGE
     return Sides(voxels, _cells_at(seam, cells))
 
 

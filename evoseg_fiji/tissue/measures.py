@@ -46,12 +46,15 @@ class _Units:
         return {f"{name}_{suffix}": np.fromiter(values, float) * self._scale**power}
 
 
-def measure_cells(labels: Stack, *, lumen: Array | None = None) -> Measures:
+def measure_cells(
+    labels: Stack, *, lumen: Array | None = None, no_data: Array | None = None
+) -> Measures:
     """Measure every label above 0. docs/measures.md defines the columns.
 
     The apical and basal columns are present only if the cells form a single layer between a lumen
     and the outside; otherwise `tissue["notes"]` says why. `lumen` is non-zero in the lumen, or
     over the apical side of a flat sheet. Without it the lumen is found from the labels.
+    Voxels that are true in `no_data` were never imaged, and count as beyond the image's edge.
 
     >>> cube = Stack(np.ones((4, 8, 8), int), z_scale=2, pixel_size=0.5)
     >>> measure_cells(cube).cells[["volume_um3", "surface_um2"]].to_numpy()
@@ -71,10 +74,11 @@ def measure_cells(labels: Stack, *, lumen: Array | None = None) -> Measures:
             f"Adjacent cells are about {gap:g} px apart, so neighbours, contacts and the "
             "epithelium were measured with those gaps closed."
         )
-    walls, layer = _survey(joined, joined_boxes, diameter, lumen, notes)
+    walls, layer = _survey(joined, joined_boxes, diameter, lumen, no_data, notes)
     own_walls = walls
     if gap or lumen is not None:
-        own_walls = {cell: find_walls(labels, cell, box) for cell, box in boxes.items()}
+        edge = None if no_data is None else np.int8(EDGE) * (no_data & (labels.data == 0))
+        own_walls = {cell: find_walls(labels, cell, box, edge) for cell, box in boxes.items()}
 
     contacts = _contact_areas(walls)
     columns = {
@@ -129,9 +133,14 @@ def _moments(labels: Stack, boxes: dict[int, Box]) -> tuple[Array, Array, Array]
 
 
 def _survey(
-    labels: Stack, boxes: dict[int, Box], diameter: float, lumen: Array | None, notes: list[str]
+    labels: Stack,
+    boxes: dict[int, Box],
+    diameter: float,
+    lumen: Array | None,
+    no_data: Array | None,
+    notes: list[str],
 ) -> tuple[dict[int, Walls], Epithelium | None]:
-    sides = find_sides(labels, diameter, lumen)
+    sides = find_sides(labels, diameter, lumen, no_data)
     walls = {cell: find_walls(labels, cell, box, sides.voxels) for cell, box in boxes.items()}
     if reason := why_no_layer(walls, lumen_given=lumen is not None):
         advice = " If this is a single layer, give a lumen mask." if lumen is None else ""

@@ -1,14 +1,14 @@
 """Measuring and comparing labels that already exist, in an image or a LimeSeg state folder."""
 
-import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.images import inspect_image, read_label_array, read_labels, write_labels
+from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.limeseg_state import State, is_state, read_state
 from evoseg_fiji.model import Array, Stack
 from evoseg_fiji.tissue.compare import Comparison, compare
@@ -17,9 +17,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evoseg_fiji.tissue.measures import Measures
-
-MOST_OVERLAP = 30
-"""The cells' bounding boxes cover the stack less often than this. Grey levels' boxes do not."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +84,7 @@ def measure(
         source: What to measure. A state folder's cells are the insides of its surfaces.
         lumen: A mask of the lumen, as a file or an array. Default: found from the labels.
         image: The stack that was segmented, for its calibration and a state folder's size.
-        frame: A state folder's frame, from 1. Needed if it has several.
+        frame: The frame of a film or a state folder, from 1. Needed if it has several.
         z_scale: Voxel depth divided by voxel width. Default: from `image`, or else `source`.
         pixel_size: Voxel width in µm. Default: likewise, or measures are in pixels.
     """
@@ -97,24 +94,24 @@ def measure(
     record: dict[str, Any] = {"complete": True, "settings": settings}
     shape = None
     if image is not None:
-        info = inspect_image(image)
-        z_scale = info.z_scale if z_scale is None else z_scale
-        pixel_size = info.pixel_size if pixel_size is None else pixel_size
+        info = inspect_image(image, pixel_size)
+        z_scale, pixel_size = info.z_scale if z_scale is None else z_scale, info.pixel_size
         shape = info.shape
     if state := _state(source, frame):
         name = Path(source).resolve().name
         source = Stack(_inside(state, shape or state.shape), state.z_scale, name=name)
         record["limeseg"] = {**state.params._asdict(), "frame": state.frame, "cells": state.names}
-    elif frame is not None:
-        raise InputError("--frame is for LimeSeg state folders. Give the labels of one frame.")
-    labels = read_labels(source, z_scale=z_scale, pixel_size=pixel_size)
+    labels = read_labels(source, frame=frame, z_scale=z_scale, pixel_size=pixel_size)
     if shape not in (None, labels.data.shape):
         raise InputError(
             f"The image has the shape {shape} and the labels {labels.data.shape}. "
             "Give the stack that these labels came from."
         )
-    _check_cells(labels)
-    measures = measure_cells(labels, lumen=None if lumen is None else read_label_array(lumen))
+    data, notes = checked_cells(labels.data, labels.name)
+    labels = replace(labels, data=data)
+    lumen = None if lumen is None else read_label_array(lumen, frame)
+    measures = measure_cells(labels, lumen=lumen)
+    measures.tissue["notes"] += notes
     record |= {
         "z_scale": labels.z_scale,
         "pixel_size": labels.pixel_size,
@@ -128,13 +125,14 @@ def compare_files(
     labels: Any, truth: Any, *, by_id: bool = False, frame: int | None = None
 ) -> Comparison:
     """`compare` for files, arrays and LimeSeg state folders. It needs no calibration."""
-    sources = [_state(source, frame) or read_label_array(source) for source in (labels, truth)]
-    if frame is not None and not any(isinstance(source, State) for source in sources):
-        raise InputError("--frame is for LimeSeg state folders. Give the labels of one frame.")
+    sources = [
+        _state(source, frame) or read_label_array(source, frame) for source in (labels, truth)
+    ]
     shapes = [source.shape for source in sources if not isinstance(source, State)]
     shape = shapes[0] if shapes else sources[0].shape or sources[1].shape
     found, true = (_inside(s, shape) if isinstance(s, State) else s for s in sources)
-    return compare(found, true, by_id=by_id)
+    found = checked_cells(found, "The label image")[0] if found.any() else found
+    return compare(found, checked_cells(true, "The truth")[0], by_id=by_id)
 
 
 def _state(source: Any, frame: int | None) -> State | None:
@@ -158,17 +156,3 @@ def _inside(state: State, shape: tuple[int, ...] | None) -> Array:
             f"{shape}. Give an image of the stack that LimeSeg segmented."
         )
     return surfaces_to_labels(state.surfaces, shape, state.z_scale)
-
-
-def _check_cells(labels: Stack) -> None:
-    from evoseg_fiji.regions import cell_boxes
-
-    boxes = cell_boxes(labels.data).values()
-    if not boxes:
-        raise InputError(f"{labels.name} holds no cell: it is 0 everywhere. Give a label image.")
-    covered = sum(math.prod(side.stop - side.start for side in box) for box in boxes)
-    if covered > MOST_OVERLAP * labels.data.size:
-        raise InputError(
-            f"{labels.name} looks like a microscope image, not labels: its values are scattered "
-            "all over it. Give an image with one value per cell, such as labels.tif."
-        )

@@ -10,10 +10,12 @@ from PIL import Image
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.folders import image_name, is_folder_of_planes, list_images
 from evoseg_fiji.io.images import (
+    count_frames,
     inspect_image,
     read_label_array,
     read_labels,
     read_stack,
+    write_label_film,
     write_labels,
 )
 from evoseg_fiji.model import Stack
@@ -121,6 +123,10 @@ def test_a_cut_file_is_refused_or_whole_and_never_a_thinner_stack(tmp_path, opti
         (lambda p: save_imagej(p, FILM, "TZCYX"), {"channel": 1}, "2 frames.*--frame"),
         (save_imagej, {"channel": 2}, "no channel 2"),
         (save_imagej, {"channel": 0}, "count from 1"),
+        (save_imagej, {"z_scale": 2000}, "Z scale of 2000.*not believable"),
+        (save_imagej, {"z_scale": 1e-4}, "not believable"),
+        (save_imagej, {"pixel_size": 500}, "in µm"),
+        (lambda p: save_imagej(p, spacing=2000), {}, "not believable"),
         (save_imagej, {"z_scale": -1}, "positive"),
         (save_imagej, {"pixel_size": float("nan")}, "positive"),
         (lambda p: save_imagej(p, ZYX[0], "YX"), {}, "2D.*evoseg cornea"),
@@ -145,6 +151,74 @@ def test_given_scales_replace_the_files(tmp_path):
     stack = read_stack(save_imagej(tmp_path / "a.tif"), z_scale=3, pixel_size=0.1)
     assert (stack.z_scale, stack.pixel_size, stack.name) == (3, 0.1, "a")
     assert read_stack(stack, z_scale=5).z_scale == 5
+
+
+def test_a_given_pixel_size_leaves_the_distance_between_slices_alone(tmp_path):
+    path = save_imagej(tmp_path / "a.tif")
+    for read in (read_stack, read_labels, inspect_image):
+        assert read(path, pixel_size=0.25).z_scale == 8
+    assert read_stack(read_stack(path), pixel_size=0.25).z_scale == 8
+    assert read_stack(save_imagej(path, width=25_400 / 72), pixel_size=0.25).z_scale == 8
+    assert read_stack(save_imagej(path, width=1, unit="pixel"), pixel_size=0.25).z_scale == 2
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+@pytest.mark.parametrize("form", ["array", "default", "samples"])
+def test_channels_stored_last_are_channels(tmp_path, count, form):
+    source = data = np.stack([ZYX // (k + 1) % (977 + k) for k in range(count)], -1)
+    if form != "array":
+        source = tmp_path / "a.tif"
+        options = {"photometric": "minisblack", "planarconfig": "contig"}
+        if form == "default":
+            options = {"photometric": "rgb"} if count in (3, 4) else {}
+        tifffile.imwrite(source, data, **options)
+    with pytest.raises(InputError, match=f"{count} channels.*--channel"):
+        read_stack(source, z_scale=1)
+    assert np.array_equal(read_stack(source, z_scale=1, channel=count).data, data[..., -1])
+
+
+@pytest.mark.parametrize("form", ["folder", "pages"])
+def test_each_slice_is_read_through_its_own_palette(tmp_path, form):
+    grey, rng = ZYX.astype(np.uint8), np.random.default_rng(0)
+    for z, plane in enumerate(grey):
+        shades = rng.permutation(256).astype(np.uint8)
+        indices = np.argsort(shades).astype(np.uint8)[plane]
+        if form == "pages":
+            colours = np.tile(shades * np.uint16(257), (3, 1))
+            tifffile.imwrite(
+                tmp_path / "a.tif", indices, colormap=colours, append=True, metadata=None
+            )
+        else:
+            picture = Image.fromarray(indices)
+            picture.putpalette(shades.repeat(3).tobytes())
+            (picture if z else Image.fromarray(plane)).save(tmp_path / f"{z}.png")
+    source, level = (tmp_path, 1) if form == "folder" else (tmp_path / "a.tif", 257)
+    assert np.array_equal(read_stack(source, z_scale=1).data // level, grey)
+
+
+def test_a_tint_or_a_lut_needs_no_channel(tmp_path):
+    grey, ramp = ZYX.astype(np.uint8), np.arange(256)
+    orange = (grey[..., None] * [1, 0.65, 0]).round().astype(np.uint8)
+    assert np.array_equal(read_stack(orange, z_scale=1).data, grey)
+    fire = (3 * ramp - [[0], [255], [510]]).clip(0, 255).astype(np.uint16) * 257
+    tifffile.imwrite(tmp_path / "a.tif", grey, colormap=fire)
+    assert np.array_equal(read_stack(tmp_path / "a.tif", z_scale=1).data, grey)
+    assert np.array_equal(read_stack(tmp_path / "a.tif", z_scale=1, channel=2).data, fire[1][grey])
+
+
+def test_a_label_film_is_written_and_read_frame_by_frame(tmp_path):
+    film, path = FILM[:, :, 0], tmp_path / "a.tif"
+    write_label_film(path, iter(film), film.shape, 4, 0.5)
+    assert np.array_equal(tifffile.imread(path), film)
+    assert count_frames(path) == count_frames(film) == 2
+    second = read_labels(path, frame=2)
+    assert np.array_equal(second.data, film[1]) and (second.z_scale, second.pixel_size) == (4, 0.5)
+    assert np.array_equal(read_stack(film, frame=2, z_scale=1).data, film[1])
+    for read in (read_labels, read_label_array):
+        with pytest.raises(InputError, match=r"2 frames.*--frame"):
+            read(path)
+        with pytest.raises(InputError, match="2D film"):
+            read(save_imagej(tmp_path / "flat.tif", axes="TYX"))
 
 
 def test_oblong_pixels_are_refused(tmp_path):

@@ -25,7 +25,7 @@ def test_no_bit_is_lost_and_alpha_is_dropped(tmp_path, dtype, samples, suffix):
     if suffix == "png":
         path.write_bytes(imagecodecs.png_encode(data))
     else:
-        tifffile.imwrite(path, data, **({"planarconfig": "contig"} if samples == 2 else {}))
+        tifffile.imwrite(path, data, **({"extrasamples": ["unassalpha"]} if samples == 2 else {}))
     expected = (RGBA[..., :3] if samples > 2 else RGBA[..., 0]).astype(dtype)
     plane = read_plane(path)
     assert plane.data.dtype == dtype and np.array_equal(plane.data, expected)

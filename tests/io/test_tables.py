@@ -72,11 +72,16 @@ def test_what_is_ambiguous_is_named(tmp_path, text, message):
         read(tmp_path, text).numbers("pixel_size_um")
 
 
-def test_another_encoding_matters_only_in_the_cells_that_are_used(tmp_path):
-    table = read(tmp_path, "image;pixel size (µm)\né.tif;2", "cp1252")
-    assert table.numbers("pixel_size_um") == [2]
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_with_the_fix(tmp_path, encoding):
     with pytest.raises(InputError, match="CSV UTF-8"):
-        table.text("image")
+        read(tmp_path, "image;pixel size (µm)\né.tif;2", encoding)
+
+
+def test_every_column_is_kept_under_its_heading_as_written(tmp_path):
+    table = read(tmp_path, "Image,CD4+,CD4-,Note,note,%\na.tif,1,2,3,4,5")
+    assert table.headings == ["Image", "CD4+", "CD4-", "Note", "note", "%"]
+    assert table.rows == [["a.tif", *"12345"]]
 
 
 def test_a_huge_table_is_refused(tmp_path, monkeypatch):
@@ -86,9 +91,9 @@ def test_a_huge_table_is_refused(tmp_path, monkeypatch):
 
 
 def test_names_are_not_written_as_formulas(tmp_path):
-    names = ["=1+1", "@a", "-b", "+c", "d\re", "007"]
+    names = ["=1+1", "@a", "-b", "+c", "d\re", "007", "-5", "+"]
     write_table(tmp_path / "a.csv", pd.DataFrame({"name": names, "x": -1.5}))
     with (tmp_path / "a.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["name"] for row in rows] == ["'=1+1", "'@a", "'-b", "'+c", "d\re", "007"]
+    assert [row["name"] for row in rows] == ["'=1+1", "'@a", "'-b", "'+c", "d\re", "007", "-5", "+"]
     assert {row["x"] for row in rows} == {"-1.5"}

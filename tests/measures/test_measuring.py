@@ -9,6 +9,7 @@ from evoseg_fiji import InputError
 from evoseg_fiji.io.images import write_labels
 from evoseg_fiji.model import Stack
 from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.measures import measure_cells
 from evoseg_fiji.tissue.measuring import measure
 
 
@@ -52,3 +53,31 @@ def test_what_is_not_a_label_image_is_refused(tube):
         measure(tube.stack)
     with pytest.raises(InputError, match="no cell"):
         measure(tube.truth * 0, z_scale=2)
+
+
+@pytest.mark.parametrize(("outside", "inside"), [(0, 255), (0, 1), (1, 2)])
+def test_a_mask_is_not_measured_as_one_cell(tube, outside, inside):
+    with pytest.raises(InputError, match="is a mask"):
+        measure(np.where(tube.truth > 0, inside, outside), z_scale=2)
+
+
+def test_one_cell_is_measured(tube):
+    assert measure(tube.truth * (tube.truth == 1), z_scale=2).cells["label"].tolist() == [1]
+
+
+def test_a_background_that_is_not_0_is_no_cell(tube):
+    result = measure(tube.truth + 1, z_scale=2)
+    assert result.cells["label"].tolist() == list(range(2, 14))
+    assert "Label 1" in result.describe()
+    with pytest.raises(InputError, match="label 99 spans"):
+        measure(np.where(tube.truth, tube.truth, 99), z_scale=2)
+
+
+def test_voxels_with_no_data_count_as_beyond_the_edge(tube):
+    cut = tube.truth[:, :, : tube.truth.shape[2] // 2]
+    border = [(0, 0), (0, 0), (0, 7)]
+    no_data = np.pad(np.zeros(cut.shape, bool), border, constant_values=True)
+    plain = measure_cells(Stack(cut, 2)).cells
+    padded = measure_cells(Stack(np.pad(cut, border), 2), no_data=no_data).cells
+    assert plain["touches_edge"].any()
+    pd.testing.assert_frame_equal(padded, plain, rtol=0.02)
