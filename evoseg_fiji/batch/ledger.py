@@ -1,14 +1,16 @@
 """A running batch's account of itself: `summary.csv`, and progress reports."""
 
 import contextlib
+import os
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from evoseg_fiji.batch.signals import REFRESH_SECONDS, Signals
 from evoseg_fiji.batch.worker import Ended
 from evoseg_fiji.batch.workflows import Job
-from evoseg_fiji.io.results import Output, Row
+from evoseg_fiji.io.results import Output, Row, shareable_path
 from evoseg_fiji.progress import OnProgress, Progress
 
 _SAVE_SECONDS = 2.0
@@ -21,10 +23,10 @@ class Ledger:
     def __init__(
         self, output: Output, jobs: list[Job], finished: dict[str, Row], progress: OnProgress
     ) -> None:
-        self.rows = {
-            job.name: _row(job, finished.get(job.name, {"status": "waiting"})) for job in jobs
-        }
         self._output = output
+        self.rows = {
+            job.name: self._row(job, finished.get(job.name, {"status": "waiting"})) for job in jobs
+        }
         self._progress = progress
         self._total = len(jobs)
         self._skipped = self._ended = len(finished)
@@ -46,7 +48,7 @@ class Ledger:
         self._save()
 
     def add(self, job: Job, ended: Ended) -> None:
-        self.rows[job.name] = _row(job, ended.row)
+        self.rows[job.name] = self._row(job, ended.row)
         self._running.pop(job.name, None)
         self._unsaved = True
         self._ended += 1
@@ -58,8 +60,9 @@ class Ledger:
         seeds = f" (seeds from {job.files['seeds'].name})" if place and "seeds" in job.files else ""
         self.notify(f"{place}{job.name}{seeds}: {ended.message.removeprefix(job.name + ': ')}")
 
-    def add_pool(self, name: str, ended: Ended) -> None:
-        self.rows[name] = ended.row
+    def add_pool(self, name: str, columns: dict[str, str], ended: Ended) -> None:
+        error = _without_paths(ended.row.get("error", ""), [], self._output.path)
+        self.rows[name] = _with_columns("", columns, ended.row | {"error": error})
         self.notify(f"{name}: {ended.message.removeprefix(name + ': ')}")
 
     def notify(self, notice: str) -> None:
@@ -95,6 +98,12 @@ class Ledger:
             inner = replace(self._state(), best=_detail(name, inner), notice=notice)
         self._progress(inner)
 
+    def _row(self, job: Job, own: Row) -> Row:
+        out = self._output.path
+        paths = [*job.files.values(), *filter(None, [getattr(job.settings, "fiji", None)])]
+        own = own | {"error": _without_paths(own.get("error", ""), paths, out)}
+        return _with_columns(shareable_path(job.files["image"], out), job.columns, own)
+
     def _state(self) -> Progress:
         left = self._expected_end and max(0.0, self._expected_end - time.monotonic())
         return Progress("Images", self._ended, self._total, seconds_left=left)
@@ -107,15 +116,26 @@ class Ledger:
 
     def _save(self) -> None:
         self._next_save = time.monotonic() + _SAVE_SECONDS
-        self._output.summarise(self.rows)
+        for kept in self._output.summarise(self.rows):
+            self.notify(f"The summary.csv that was there is kept as {kept.name}.")
         self._unsaved = False
 
 
-def _row(job: Job, own: Row) -> Row:
-    first = {"image": str(job.files["image"]), "status": own["status"], "error": ""}
+def _with_columns(image: str, columns: dict[str, str], own: Row) -> Row:
+    """A summary row. A sheet's column that has the name of one of ours gets a prefix."""
+    first = {"image": image, "status": own["status"], "error": ""}
     taken = {"name", *first, *own}
-    copied = {f"sheet_{c}" if c in taken else c: cell for c, cell in job.columns.items()}
-    return {"image": first["image"]} | copied | first | own
+    copied = {f"sheet_{c}" if c in taken else c: cell for c, cell in columns.items()}
+    return {"image": image} | copied | first | own
+
+
+def _without_paths(error: str, files: list[Path], out: Path) -> str:
+    """An error as it is stored: without the folders of the job's files, the output or the user."""
+    folders = {out, Path.home(), *(file.parent for file in files)} if error else set()
+    for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
+        if folder != folder.parent:
+            error = error.replace(f"{folder}{os.sep}", "")
+    return error
 
 
 def _detail(name: str, inner: Progress) -> str:

@@ -9,7 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from evoseg_fiji.batch.sheet import Entry, read_sheet
+from evoseg_fiji.batch.sheet import Entry, is_sheet, read_sheet
+from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import Job, Workflow
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.folders import image_name, is_folder
@@ -23,6 +24,7 @@ def plan_jobs(
     settings: Any,
     inputs: dict[str, Path],
     notify: Callable[[str], None],
+    sibling: Sibling | None = None,
 ) -> list[Job]:
     """A job for each row of the sheet, then for each other image that `sources` stand for.
 
@@ -53,6 +55,7 @@ def plan_jobs(
         if workflow.sidecars and "seeds" not in files:
             beside = listing(image.parent).get(_folded(image_name(image)), [])
             beside = [path for path in beside if path.suffix.lower() in workflow.sidecars]
+            beside = [path for path in beside if not is_sheet(path)]
             if beside and is_batch:
                 choices["seeds"] = beside
             elif beside:
@@ -61,12 +64,19 @@ def plan_jobs(
             if len(paths) == 1:
                 files[role] = paths[0]
             elif paths:
-                problem = f"Both {paths[0]} and {paths[1]} could be its {role}. Remove one."
+                problem = (
+                    f"Both {paths[0].name} and {paths[1].name} could be its {role}. Remove one."
+                )
             else:
-                problem = f"{inputs[role]} has no file named {image_name(image)} for its {role}."
+                problem = f"The folder for --{role} has no file named {image_name(image)}."
         files = {role: path.absolute() for role, path in files.items()}
         name = entry.name or image_name(image)
-        jobs.append(Job(name, files, entry.settings, entry.columns or {}, problem))
+        own = entry.settings
+        if sibling:
+            own, notice = sibling.lend(own, image, entry.own)
+            if notice:
+                notify(f"{name}: {notice}")
+        jobs.append(Job(name, files, own, entry.columns or {}, problem, entry.where))
     return jobs
 
 

@@ -3,13 +3,12 @@
 import re
 
 from evoseg_fiji.batch.failures import explain
-from evoseg_fiji.batch.settings_file import read_document
 from evoseg_fiji.batch.worker import Ended, failure
 from evoseg_fiji.batch.workflows import Job
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.errors import EvosegError, InputError
-from evoseg_fiji.io.results import Output
-from evoseg_fiji.io.results_folder import RECORD, ResultFolder
+from evoseg_fiji.io.results import Output, read_record
+from evoseg_fiji.io.results_folder import ResultFolder
 
 
 def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
@@ -20,14 +19,28 @@ def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
         return {}
     pools: dict[str, list[Job]] = {}
     for job in jobs:
-        cornea = job.columns.get("cornea_id", "")
+        cornea = job.column("cornea_id")
         if cornea or pool_the_rest:
             name = re.sub(r'[/\\:*?"<>|]', "-", f"pooled_{cornea}" if cornea else "pooled")
             members = pools.setdefault(name, [])
-            if members and (other := members[0].columns.get("cornea_id", "")) != cornea:
+            if members and (other := members[0].column("cornea_id")) != cornea:
                 raise InputError(f"The corneas {other} and {cornea} need ids that differ more.")
             members.append(job)
+    if pools:
+        from evoseg_fiji.cornea.pooling import refuse_repeats
+
+        fields = [job for members in pools.values() for job in members]
+        refuse_repeats({job.where or str(job.files["image"]): job.files["image"] for job in fields})
     return pools
+
+
+def shared_columns(members: list[Job]) -> dict[str, str]:
+    """The sheet's columns of a pool. Where its fields differ, each value is given."""
+    headings = dict.fromkeys(heading for job in members for heading in job.columns)
+    return {
+        heading: "; ".join(dict.fromkeys(filter(None, (j.columns.get(heading) for j in members))))
+        for heading in headings
+    }
 
 
 def mark_outdated(output: Output, pending: list[Job]) -> None:
@@ -43,16 +56,18 @@ def mark_outdated(output: Output, pending: list[Job]) -> None:
         output.summarise(rows)
 
 
-def pool_fields(output: Output, name: str, done: list[str], total: int, overwrite: bool) -> Ended:
-    """Publish the pooled result of a cornea with `total` fields, of which `done` succeeded."""
+def pool_fields(
+    output: Output, name: str, done: list[str], failed: list[str], overwrite: bool
+) -> Ended:
+    """Publish the pooled result of a cornea, from its fields that are `done`."""
     from evoseg_fiji.cornea.pooling import pool_records
 
     if not done:
-        return failure("None of its fields could be analysed.")
+        return failure(f"None of its {len(failed)} fields could be analysed.")
     try:
-        pooled = pool_records([read_document(output.path / field / RECORD) for field in done], name)
+        pooled = pool_records([read_record(output.path / field) for field in done], name, failed)
         row = output.publish(name, pooled, overwrite=overwrite, notes={"fields": done})
     except (EvosegError, OSError) as error:
         return failure(explain(error))
-    gap = f"{total - len(done)} of its {total} fields failed." if len(done) < total else ""
-    return Ended(row | {"error": gap}, f"{pooled.describe()} {gap}".rstrip())
+    gap = f"{len(failed)} of its {len(done) + len(failed)} fields failed." if failed else ""
+    return Ended(row | {"error": gap}, pooled.describe())

@@ -11,7 +11,7 @@ from evoseg_fiji.batch.workflows import Job
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.folders import list_images
 from evoseg_fiji.io.reading import reading
-from evoseg_fiji.io.results import Output, Row
+from evoseg_fiji.io.results import Output, Row, read_record
 from evoseg_fiji.io.results_folder import RECORD, ConflictError, ResultFolder, digest, plain
 
 # Looked for before any work. A clash with any other file is still refused, but only on writing.
@@ -21,15 +21,16 @@ _USUAL_FILES = [RECORD, "labels.tif", "cells.csv", "report.html", "history.csv",
 def fingerprint(job: Job) -> dict[str, Any]:
     """The contents of a job's files, and its settings. Paths and dates play no part."""
     inputs = {role: _input_digest(path) for role, path in job.files.items()}
-    return {"inputs": inputs, "settings": plain(asdict(job.settings), allow_nan=True)}
+    settings = plain(asdict(job.settings), allow_nan=True)
+    settings.pop("fiji", None)
+    return {"inputs": inputs, "settings": settings}
 
 
 def recorded_inputs(path: Path, images: list[Path]) -> dict[str, Path]:
     """The files of the run that wrote this `result.json`, unless `images` are other images."""
-    inputs = read_document(path).get("inputs")
-    if not isinstance(inputs, dict):
+    if not isinstance(read_document(path).get("inputs"), dict):
         return {}
-    files = {role: Path(entry["path"]) for role, entry in inputs.items()}
+    files = {role: entry["path"] for role, entry in read_record(path)["inputs"].items()}
     if images and [image.resolve() for image in images] != [files["image"].resolve()]:
         return {}
     return files
@@ -39,6 +40,18 @@ def changed_inputs(path: Path, files: dict[str, Path]) -> list[Path]:
     """Those of `files` that differ from what the run that wrote this `result.json` read."""
     inputs = read_document(path)["inputs"]
     return [file for role, file in files.items() if _input_digest(file) != inputs[role]["sha256"]]
+
+
+def in_todays_terms(stored: dict[str, Any] | None, job: Job) -> dict[str, Any] | None:
+    """An earlier version's fingerprint, with the defaults of the settings added since."""
+    if not stored:
+        return None
+    defaults = plain(asdict(type(job.settings)()), allow_nan=True)
+    settings = defaults | stored["settings"]
+    settings.pop("fiji", None)
+    if "paper" in defaults:
+        settings["paper"] = defaults["paper"] | settings["paper"]
+    return stored | {"settings": settings}
 
 
 class Earlier:
@@ -62,7 +75,8 @@ class Earlier:
         """The job's summary row if its result stands, or None if it is to be run."""
         folder = ResultFolder(self._output.path / job.name)
         checkpoint = self._output.checkpoint(job.name)
-        stored, begun = folder.notes.get("key"), checkpoint.stored_key()
+        stored = in_todays_terms(folder.notes.get("key"), job)
+        begun = in_todays_terms(checkpoint.stored_key(), job)
         if self.round is None:
             folder.refuse_to_replace([*folder.edited, *_USUAL_FILES])
         if not (folder.ours or begun) or self.round not in (None, folder.notes.get("round")):

@@ -10,15 +10,15 @@ from typing import Any
 
 from evoseg_fiji.batch.ledger import Ledger
 from evoseg_fiji.batch.plan import plan_jobs, refuse_clashes
-from evoseg_fiji.batch.pooling import mark_outdated, pool_fields, pools_of
+from evoseg_fiji.batch.pooling import mark_outdated, pool_fields, pools_of, shared_columns
 from evoseg_fiji.batch.resume import Earlier
+from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.worker import ImageWorker, failure
 from evoseg_fiji.batch.workflows import Job, Means, workflow_of
 from evoseg_fiji.errors import InputError
 from evoseg_fiji.execution.pool import Lost, SpreadPool
 from evoseg_fiji.execution.resources import usable_cpus, usable_memory
 from evoseg_fiji.io.results import SUMMARY, Output, Row
-from evoseg_fiji.io.results_folder import ResultFolder
 from evoseg_fiji.progress import OnProgress, Progress, silent
 
 PathLike = str | os.PathLike[str]
@@ -55,6 +55,7 @@ def run_batch(
     overwrite: bool = False,
     progress: OnProgress = silent,
     started: float | None = None,
+    sibling: Sibling | None = None,
     **inputs: PathLike | None,
 ) -> BatchResult:
     """Analyse files, folders or a sheet's rows into `out`. The same call again resumes.
@@ -62,7 +63,8 @@ def run_batch(
     `settings` is a `SegmentSettings` or a `CorneaSettings`, and so picks the analysis. `inputs` are
     its other files, such as `seeds=` or `roi=`. `workers`, or a Dask `client`, spread the images,
     or the individuals of a single search. With a live `ij` all runs in this process. `started` is
-    the `time.time()` from which the first image's `seconds.total` counts.
+    the `time.time()` from which the first image's `seconds.total` counts. A `sibling` lends
+    its parameters, with D_0 converted to each image's pixel size.
 
     An image that fails gets a row that says why, and the rest go on. A wrong call raises
     `InputError` before any work. KeyboardInterrupt is raised again once all is saved.
@@ -79,6 +81,7 @@ def run_batch(
         settings,
         {role: Path(path) for role, path in inputs.items() if path is not None},
         lambda notice: progress(Progress("Planning", notice=notice)),
+        sibling,
     )
     resolved = cache(partial(workflow.resolved, ij=ij))
     jobs = [replace(job, settings=resolved(job.settings)) for job in jobs]
@@ -88,7 +91,7 @@ def run_batch(
 
     with output.locked():
         if not overwrite:
-            ResultFolder(output.path).refuse_to_replace([SUMMARY])
+            output.refuse_foreign_summary()
         earlier = Earlier(output, overwrite=overwrite)
         finished = {}
         for count, job in enumerate(jobs):
@@ -110,7 +113,9 @@ def run_batch(
                     _run_here(pending, worker, ledger, means, started)
             for name, members in pools.items():
                 done = [job.name for job in members if ledger.rows[job.name]["status"] == "done"]
-                ledger.add_pool(name, pool_fields(output, name, done, len(members), overwrite))
+                failed = [job.name for job in members if job.name not in done]
+                ended = pool_fields(output, name, done, failed, overwrite)
+                ledger.add_pool(name, shared_columns(members), ended)
         earlier.end_round()
     return BatchResult(output.path / SUMMARY, ledger.rows)
 

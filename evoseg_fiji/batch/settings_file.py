@@ -12,8 +12,6 @@ from evoseg_fiji.errors import InputError
 
 Settings = TypeVar("Settings")
 
-GENES = ("d0", "pressure", "range")
-
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
@@ -68,15 +66,6 @@ def read_settings(path: Path, defaults: Settings) -> Settings:
         return updated(defaults, values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def read_params(path: Path) -> dict[str, float]:
-    """The winning D_0, pressure and range in a `result.json`, or in the folder that holds one."""
-    path = path / "result.json" if path.is_dir() else path
-    params = read_document(path).get("params")
-    if not isinstance(params, dict) or not params.keys() >= set(GENES):
-        raise InputError(f"{path} has no params. Give the result.json of a segmentation.")
-    return {gene: params[gene] for gene in GENES}
 
 
 def _required(hint: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_origin
 from evoseg_fiji.batch.settings_file import field_types, updated
 from evoseg_fiji.batch.workflows import Workflow
 from evoseg_fiji.errors import InputError
-from evoseg_fiji.io.tables import Table, read_table
+from evoseg_fiji.io.tables import Table, column_name, read_table
 
 _OTHER_HEADINGS = {
     "image": ("images", "file", "filename", "file_name", "path", "image_file", "image_path"),
@@ -17,9 +17,27 @@ _OTHER_HEADINGS = {
     "pixel_size": ("pixel_size_um", "pixel_width", "pixel_width_um", "um_per_pixel", "um_px"),
     "d0": ("d_0",),
     "pressure": ("f_pressure",),
-    "cornea_id": ("cornea",),
 }
-_CALIBRATION_WORDS = {"calibration", "voxel", "pixel", "spacing", "scale", "resolution"}
+_CALIBRATION_WORDS = {"calibration", "voxel", "pixel", "spacing", "scale", "resolution", "step"}
+_UNIT_WORDS = {
+    *"xyz",
+    "xy",
+    "um",
+    "nm",
+    "mm",
+    "px",
+    "micron",
+    "microns",
+    "in",
+    "per",
+    "cells",
+    "mm2",
+}
+_SIZE_WORDS = {"size", "width", "height", "depth", "slice", "distance", "factor", "image"}
+_TOTAL_WORDS = {"total", "totals", "subtotal", "sum", "count", "mean", "average", "median", "sd"}
+_TOTAL_WORDS |= {"summe", "gesamt", "mittelwert", "totale", "totaal", "somme", "moyenne", "suma"}
+_MISSPELT = 0.88
+"""A heading this similar to one of ours differs from it by about one letter."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +48,21 @@ class Entry:
     settings: Any
     name: str = ""
     columns: dict[str, str] | None = None
+    own: tuple[str, ...] = ()
+    """The settings that its row gives."""
+    where: str = ""
+
+
+def is_sheet(path: Path) -> bool:
+    """Whether a table lists images, and not points."""
+    if path.suffix.lower() == ".zip":
+        return False
+    headings = ["image", *_OTHER_HEADINGS["image"]]
+    try:
+        columns = read_table(path, headings).columns
+    except InputError:
+        return False
+    return not any(column.split("_")[0] in ("x", "y", "axis") for column in columns)
 
 
 def read_sheet(path: Path, workflow: Workflow, settings: Any) -> list[Entry]:
@@ -41,13 +74,10 @@ def read_sheet(path: Path, workflow: Workflow, settings: Any) -> list[Entry]:
     }
     roles = ["image", *workflow.inputs]
     known = [*roles, "name", "group", "cornea_id", *kinds]
-    table = _with_our_headings(path, known)
-    if "image" not in table or not len(table):
-        raise InputError(f"{path} needs a column named image, with a file in each row.")
+    table, copied = _read(path, known, {"group", "cornea_id"})
     files = {role: table.text(role) for role in roles}
     values = {name: _values(table, name, kinds[name]) for name in kinds if name in table}
     names = table.text("name")
-    copied = {c: table.text(c) for c in table.columns if c not in (*roles, "name", *kinds)}
 
     entries = []
     for row in range(len(table)):
@@ -56,45 +86,74 @@ def read_sheet(path: Path, workflow: Workflow, settings: Any) -> list[Entry]:
                 raise InputError("the image is missing. Name one, or delete the row.")
             own = {name: cells[row] for name, cells in values.items() if cells[row] is not None}
             paths = {role: _path(path, cells[row]) for role, cells in files.items() if cells[row]}
-            columns = {column: cells[row] for column, cells in copied.items()}
-            entries.append(Entry(paths, updated(settings, own), names[row], columns))
+            columns = {heading: table.rows[row][place] for heading, place in copied.items()}
+            entries.append(
+                Entry(paths, updated(settings, own), names[row], columns, (*own,), table.where(row))
+            )
         except InputError as error:
             raise InputError(f"{table.where(row)}: {error}") from None
     return entries
 
 
-def _with_our_headings(path: Path, known: list[str]) -> Table:
-    """The table, with headings such as "Pixel size (µm)" or "ZScale" as we spell them.
-
-    A heading that only resembles ours is refused: passing it over would change results unseen.
-    """
+def _read(path: Path, known: list[str], also_copied: set[str]) -> tuple[Table, dict[str, int]]:
+    """The table with our columns under our names, and the place of each column that is copied."""
     spellings = {
         spelling: name
         for name in known
         for spelling in (name, name.replace("_", ""), *_OTHER_HEADINGS.get(name, ()))
     }
     table = read_table(path, [*known, *spellings])
-    columns: dict[str, list[str]] = {}
-    for heading, cells in table.columns.items():
-        name = (
-            heading if spellings.get(heading) in table.columns else spellings.get(heading, heading)
+    plain = [column_name(heading) for heading in table.headings]
+    ours: dict[str, int] = {}
+    copied: dict[str, int] = {}
+    for place, (heading, spelt) in enumerate(zip(table.headings, plain, strict=True)):
+        name = spellings.get(spelt)
+        if name and (name == spelt or name not in plain):
+            if ours.setdefault(name, place) != place:
+                raise InputError(f"{path.name} has two columns for {name}. Remove one.")
+            if name not in also_copied:
+                continue
+        if heading or any(row[place] for row in table.rows):
+            unique = heading and heading not in copied
+            copied[heading if unique else f"{heading} (column {place + 1})".strip()] = place
+    if "image" not in ours or not table.rows:
+        raise InputError(
+            f"{path.name} needs a column named image, with a file in each row. It has: "
+            f"{', '.join(filter(None, table.headings))}."
         )
-        if name in columns:
-            raise InputError(f"{path.name} has two columns for {name}. Remove one.")
-        columns[name] = cells
-    absent = [name for name in known if name not in columns and name not in ("name", "group")]
-    for heading in columns.keys() - set(known):
-        words = set(heading.split("_"))
-        meant = difflib.get_close_matches(heading, absent, cutoff=0.8)
-        meant = meant or [name for name in absent if words >= set(name.split("_"))]
-        if words & _CALIBRATION_WORDS:
-            meant = meant or [name for name in absent if name in ("pixel_size", "z_scale")]
-        if meant:
+    kept = [k for k, row in enumerate(table.rows) if not _is_total(path, row, ours["image"])]
+    rows = [table.rows[k] for k in kept]
+    absent = [name for name in known if name not in ours and name not in ("name", "group")]
+    for heading, place in copied.items():
+        if place not in ours.values() and (meant := _resembled(plain[place], absent)):
             raise InputError(
-                f"{path.name} has a column named {heading}. If it means {' or '.join(meant)}, name "
-                "it so (pixel_size is in µm); if it is only a note, give it an unrelated name."
+                f'{path.name} has a column named "{heading}". If it means {" or ".join(meant)}, '
+                "name it so (pixel_size is in µm); if it is only a note, give it another name."
             )
-    return replace(table, columns=columns)
+    columns = {name: [row[place] for row in rows] for name, place in ours.items()}
+    # The other columns stay, as their numbers tell which mark is the decimal one.
+    columns |= {f" {place}": [row[place] for row in rows] for place in copied.values()}
+    return replace(table, columns=columns, rows=rows, lines=[table.lines[k] for k in kept]), copied
+
+
+def _is_total(sheet: Path, row: list[str], image: int) -> bool:
+    """Whether a row sums up the others: it starts with "Total" or the like, and names no file."""
+    first, cell = next(filter(None, row), ""), row[image]
+    words, file = set(column_name(first).split("_")), _path(sheet, cell)
+    if cell and (file.exists() or file.suffix[1:2].isalpha()):
+        return False
+    no_name = cell == first or not any(map(str.isalpha, cell))
+    return no_name and ("total" in words or words <= _TOTAL_WORDS)
+
+
+def _resembled(heading: str, names: list[str]) -> list[str]:
+    """The names that a heading misspells or gives with a unit. Ignoring it would change results."""
+    words = set(heading.replace("minimum", "min").split("_")) - _UNIT_WORDS
+    if words & _CALIBRATION_WORDS and words <= _CALIBRATION_WORDS | _SIZE_WORDS:
+        depth = {"z", "slice", "depth"}.intersection(heading.split("_"))
+        return [name for name in names if name == ("z_scale" if depth else "pixel_size")]
+    with_unit = [name for name in names if words == set(name.split("_"))]
+    return with_unit or difflib.get_close_matches(heading, names, 1, _MISSPELT)
 
 
 def _values(table: Table, name: str, kind: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from evoseg_fiji.batch.failures import explain
-from evoseg_fiji.batch.resume import fingerprint
+from evoseg_fiji.batch.resume import fingerprint, in_todays_terms
 from evoseg_fiji.batch.signals import Signals
 from evoseg_fiji.batch.workflows import Job, Means, workflow_of
 from evoseg_fiji.errors import EvosegError
@@ -66,9 +66,13 @@ class ImageWorker:
     def _analyse_and_publish(self, job: Job, means: Means, started: float) -> Ended:
         if job.problem:
             return failure(job.problem)
+        workflow = workflow_of(job.settings)
+        workflow.check(job)
         key = fingerprint(job)
-        checkpoint = self.output.checkpoint(job.name, key)
-        result = workflow_of(job.settings).analyse(job, checkpoint, means)
+        stored = self.output.checkpoint(job.name).stored_key()
+        same = in_todays_terms(stored, job) == key
+        checkpoint = self.output.checkpoint(job.name, stored if same else key)
+        result = workflow.analyse(job, checkpoint, means)
         result.record["inputs"] = {
             role: {"path": path, "sha256": key["inputs"][role]} for role, path in job.files.items()
         }

@@ -26,6 +26,15 @@ class Job:
     """What the sample sheet adds to its row in the summary."""
     problem: str = ""
     """Why it cannot be run, if that is known beforehand."""
+    where: str = ""
+    """Its row in the sample sheet, for messages."""
+
+    def column(self, name: str) -> str:
+        """Its cell under one of the headings that mean something to us, however that is spelt."""
+        from evoseg_fiji.io.tables import column_name
+
+        spellings = (name, name.replace("_", ""))
+        return next((cell for c, cell in self.columns.items() if column_name(c) in spellings), "")
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,10 @@ class Workflow(ABC):
         """How many workers are worth starting, and fit into `memory` bytes."""
         return 1
 
+    def check(self, job: Job) -> None:
+        """Refuse a job from its image's header alone, before the file is read in full."""
+        return
+
     @abstractmethod
     def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
         """The job's result, as `io.results` takes it, with a `describe()`."""
@@ -85,6 +98,14 @@ class Segment(Workflow):
         from evoseg_fiji.engines.choice import resolve
 
         return resolve(settings, ij)
+
+    def check(self, job: Job) -> None:
+        from evoseg_fiji.io.images import inspect_image
+        from evoseg_fiji.tissue.limits import check_fits
+
+        info, settings = inspect_image(job.files["image"]), job.settings
+        stated = None if settings.pixel_size else info.z_scale
+        check_fits(job.name, info.shape, info.itemsize, settings.z_scale or stated)
 
     def most_workers(self, jobs: list[Job], memory: int) -> int:
         engines = {job.settings.engine for job in jobs}
@@ -132,9 +153,9 @@ class MeasureSettings:
     z_scale: float | None = None
     """Voxel depth divided by voxel width. Default: from the file."""
     pixel_size: float | None = None
-    """Voxel width in µm. Default: from the file."""
+    """Voxel width in µm. Default: from the file, whose slice distance is kept."""
     frame: int | None = None
-    """The time frame of a LimeSeg state folder, from 1."""
+    """The time frame of a film of labels or of a LimeSeg state folder, from 1."""
 
 
 class Measure(Workflow):

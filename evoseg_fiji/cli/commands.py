@@ -9,7 +9,8 @@ from typing import Any
 
 from evoseg_fiji.batch import run_batch
 from evoseg_fiji.batch.resume import changed_inputs, recorded_inputs
-from evoseg_fiji.batch.settings_file import read_params, read_settings, updated
+from evoseg_fiji.batch.settings_file import read_settings, updated
+from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import WORKFLOWS
 from evoseg_fiji.cli.display import say, shown_progress
 from evoseg_fiji.cli.options import given_settings
@@ -32,6 +33,7 @@ def analyse(args: Namespace) -> bool:
             pool=getattr(args, "pool", False),
             workers=args.workers,
             client=client,
+            sibling=_sibling(args),
             **inputs,
         )
 
@@ -90,16 +92,17 @@ def fiji(args: Namespace) -> bool:
 
 
 def _settings(args: Namespace) -> Any:
-    """The defaults, then the settings file, then a sibling's parameters, then the options."""
+    """The defaults, then the settings file, then the options."""
     settings = WORKFLOWS[args.command].settings_type()
     if args.settings:
         settings = read_settings(args.settings, settings)
-    values: dict[str, Any] = {}
-    if getattr(args, "params_from", None):
-        values = read_params(args.params_from)
-    if getattr(args, "search_from", None):
-        values = {"start_from": list(read_params(args.search_from).values())}
-    return updated(settings, values | given_settings(args))
+    return updated(settings, given_settings(args))
+
+
+def _sibling(args: Namespace) -> Sibling | None:
+    pinned = getattr(args, "params_from", None)
+    path = pinned or getattr(args, "search_from", None)
+    return Sibling.read(path, pin=bool(pinned), overridden=given_settings(args)) if path else None
 
 
 def _files(args: Namespace) -> tuple[list[Path], dict[str, Path]]:

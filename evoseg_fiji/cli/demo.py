@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evoseg_fiji.io.images import write_labels
 from evoseg_fiji.io.results import Output
-from evoseg_fiji.io.results_folder import ResultFolder
+from evoseg_fiji.io.results_folder import ConflictError, ResultFolder, digest
 from evoseg_fiji.io.seeds import write_seeds
 from evoseg_fiji.synthetic import make_tube
 
@@ -20,5 +20,9 @@ def write_demo_files(out: Path, *, overwrite: bool) -> dict[str, Path]:
         write_labels(staged / _NAMES["image"], tube.stack)  # Any 16-bit counts, calibrated.
         write_labels(staged / _NAMES["truth"], replace(tube.stack, data=tube.truth))
         write_seeds(staged / _NAMES["seeds"], tube.seeds)
-        ResultFolder(out / "input").publish(staged, {}, overwrite=overwrite)
+        folder = ResultFolder(out / "input")
+        same = {name: digest(staged / name) for name in _NAMES.values()}
+        if not (overwrite or folder.ours.items() <= same.items()):
+            raise ConflictError(f"{folder.path} holds the files of another run.")
+        folder.publish(staged, {}, overwrite=overwrite)
     return {role: out / "input" / name for role, name in _NAMES.items()}

@@ -1,12 +1,14 @@
 """Pools fields of one cornea from their records alone, so that stored results can take part."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
 from evoseg_fiji.cornea.indices import Tally, indices
 from evoseg_fiji.cornea.result import PooledCornea
 from evoseg_fiji.errors import InputError
+from evoseg_fiji.io.planes import read_plane
 
 _PER_FIELD = [
     "sample",
@@ -22,8 +24,33 @@ _PER_FIELD = [
 ]
 
 
-def pool_records(records: Sequence[dict[str, Any]], name: str) -> PooledCornea:
-    """The indices of all counted cells together. Unreadable fields are listed and left out."""
+def refuse_repeats(images: Mapping[str, Any]) -> None:
+    """Raise if two of these fields, keyed by how a message names them, have the same pixels.
+
+    Blank images have no cells to count twice, and damaged ones fail when they are analysed.
+    """
+    places: dict[bytes, list[str]] = {}
+    for place, image in images.items():
+        try:
+            pixels = read_plane(image, pixel_size=1, blank_ok=True).data
+        except InputError:
+            continue
+        if pixels.min() < pixels.max():
+            places.setdefault(hashlib.sha256(pixels.tobytes()).digest(), []).append(place)
+    if repeats := [" and ".join(same) for same in places.values() if len(same) > 1]:
+        raise InputError(
+            f"{repeats[0]} are the same image. A field counts once, and for one cornea: keep one."
+        )
+
+
+def pool_records(
+    records: Sequence[dict[str, Any]], name: str, failed: Sequence[str] = ()
+) -> PooledCornea:
+    """The indices of all counted cells together. Unreadable fields are listed and left out.
+
+    `failed` names the fields that gave no record. If they and the unreadable ones are more than a
+    third of all, the rest may be the cornea's best part, so the verdict is undecided.
+    """
     if not records:
         raise InputError(f"There are no fields to pool for {name}.")
     settings = records[0]["settings"]
@@ -35,6 +62,10 @@ def pool_records(records: Sequence[dict[str, Any]], name: str) -> PooledCornea:
     doubts = [record["doubt"] for record in readable if record["doubt"]]
     if doubts:
         figures |= {"verdict": "undecided", "reason": doubts[0]}
+    total, unreadable = len(records) + len(failed), len(records) - len(readable)
+    if 3 * (unreadable + len(failed)) > total:
+        reason = f"{total - len(readable)} of its {total} fields are unreadable or failed"
+        figures |= {"verdict": "undecided", "reason": f"{reason}, which is more than a third"}
     sizes = {record["pixel_size"] for record in readable or records}
     sources = dict.fromkeys(record["scale_source"] for record in readable or records)
     record = {"format": 1, "sample": name, "date": date.today().isoformat(), **figures}
@@ -45,6 +76,13 @@ def pool_records(records: Sequence[dict[str, Any]], name: str) -> PooledCornea:
         "edits": {
             kind: sum(field["edits"][kind] for field in records) for kind in records[0]["edits"]
         },
+        "field_counts": {
+            "total": total,
+            "readable": len(readable),
+            "unreadable": unreadable,
+            "failed": len(failed),
+        },
+        "failed_fields": list(failed),
         "fields": [{key: field[key] for key in _PER_FIELD} for field in records],
         "settings": settings,
         "versions": records[0]["versions"],

@@ -31,14 +31,17 @@ class ConflictError(InputError):
 
 
 class ResultFolder:
-    """A folder as it is now. It need not exist."""
+    """A folder as it is now. It need not exist.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        manifest = read_state(path / MANIFEST) or {}
-        self.notes: dict[str, Any] = manifest.get("notes", {})
+    Each `manifest` owns its own files, so a result and a batch's summary can share a folder.
+    """
+
+    def __init__(self, path: Path, manifest: str = MANIFEST) -> None:
+        self.path, self._manifest = path, manifest
+        stored = read_state(path / manifest) or {}
+        self.notes: dict[str, Any] = stored.get("notes", {})
         """What was stored along with the files."""
-        published, leaving = manifest.get("files", {}), manifest.get("leaving", {})
+        published, leaving = stored.get("files", {}), stored.get("leaving", {})
         found = {
             name: digest(path / name)
             for name in published | leaving
@@ -56,10 +59,11 @@ class ResultFolder:
             if name not in self.ours and os.path.lexists(self.path / name):
                 raise ConflictError(f"{self.path / name} exists, and evoseg did not write it.")
 
-    def publish(self, staged: Path, notes: dict[str, Any], *, overwrite: bool) -> None:
+    def publish(self, staged: Path, notes: dict[str, Any], *, overwrite: bool) -> list[Path]:
         """Replace our files by those in `staged`, which is on the same file system.
 
         With `overwrite`, any other file in the way is kept under a new name, `cells.kept-1.csv`.
+        Those new names are returned.
         """
         files = {}
         for file in sorted(staged.rglob("*")):
@@ -69,23 +73,25 @@ class ResultFolder:
         if not overwrite:
             self.refuse_to_replace(list(files))
         manifest = {"format": FORMAT, "notes": notes, "files": files, "leaving": self.ours}
-        write_json(staged / MANIFEST, manifest, allow_nan=True)
+        write_json(staged / self._manifest, manifest, allow_nan=True)
         if not self.path.exists():
             staged.rename(self.path)
-            return
+            return []
 
         # The record goes first and comes last, so it never stands beside another run's files.
         if RECORD in self.ours:
             (self.path / RECORD).unlink()
-        (staged / MANIFEST).replace(self.path / MANIFEST)
+        (staged / self._manifest).replace(self.path / self._manifest)
         for name in self.ours.keys() - files.keys() - {RECORD}:
             self._delete(name)
+        kept = []
         for name in sorted(files, key=lambda name: name == RECORD):
             target = self.path / name
             if name not in self.ours and os.path.lexists(target):
-                _set_aside(target)
+                kept.append(target.rename(_free_name(target, "kept")))
             target.parent.mkdir(parents=True, exist_ok=True)
             (staged / name).replace(target)
+        return kept
 
     def _delete(self, name: str) -> None:
         (self.path / name).unlink()
@@ -144,6 +150,6 @@ def _flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _set_aside(path: Path) -> None:
-    names = (path.with_stem(f"{path.stem}.kept-{k}") for k in itertools.count(1))
-    path.rename(next(name for name in names if not os.path.lexists(name)))
+def _free_name(path: Path, word: str) -> Path:
+    names = (path.with_stem(f"{path.stem}.{word}-{k}") for k in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))

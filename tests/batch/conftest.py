@@ -113,6 +113,7 @@ class ToyResult:
             "complete": complete,
             "resumed_from_generation": resumed,
             "params": {"d0": 3.0, "pressure": -0.005, "range": 2.0},
+            "pixel_size": job.settings.pixel_size,
             "settings": dataclasses.asdict(job.settings),
         }
 
@@ -151,6 +152,7 @@ def toy(monkeypatch, tmp_path):
         return ToyResult(job, True, resumed)
 
     monkeypatch.setattr(Segment, "analyse", analyse)
+    monkeypatch.setattr(Segment, "check", lambda self, job: None)
     monkeypatch.chdir(tmp_path)
     for name in ("a", "b"):
         Path(f"{name}.tif").write_text(name * 3)

@@ -81,6 +81,16 @@ def test_a_siblings_parameters_are_pinned_or_start_the_search(toy):
     assert (started.d0, started.start_from) == (None, (3, -0.005, 2))
 
 
+def test_a_siblings_d0_is_converted_to_each_images_pixel_size(toy):
+    evoseg("segment a.tif --out out --pixel-size 0.5")
+    Path("sheet.csv").write_text("image,name,pixel_size,d0\nb.tif,1,0.25,\nb.tif,2,1,\nb.tif,3,1,7")
+    evoseg("segment --sheet sheet.csv --out pinned --params-from out/a --workers 1")
+    evoseg("segment b.tif --out started --search-from out/a --pixel-size 0.25")
+    evoseg("segment b.tif --out typed --params-from out/a --pixel-size 0.25 --d0 3")
+    assert [job.settings.d0 for job in toy[1:]] == [6, 1.5, 7, None, 3]
+    assert toy[4].settings.start_from == (6, -0.005, 2)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -1,6 +1,7 @@
 """Which images a call stands for, with which files and settings."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -87,11 +88,41 @@ def test_a_name_cannot_lead_out_of_the_output_folder():
 def test_a_sheet_reads_alike_however_it_was_saved(sheet):
     a, b = plan(sheet=sheet, settings=SegmentSettings(z_scale=4))
     assert a.files == {"image": Path("a.tif").absolute(), "seeds": Path("in/a.csv").absolute()}
-    assert (a.settings, a.columns) == (
-        SegmentSettings(z_scale=2.5, pixel_size=0.25),
-        {"group": "007"},
-    )
-    assert (b.settings, b.columns) == (SegmentSettings(z_scale=4), {"group": "wild type"})
+    assert (a.settings, a.column("group")) == (SegmentSettings(z_scale=2.5, pixel_size=0.25), "007")
+    assert (b.settings, b.column("group")) == (SegmentSettings(z_scale=4), "wild type")
+
+
+def test_every_other_column_is_copied_as_written():
+    headings = "donor,cornea,CD4+,CD4-,%,Note,note,manual_density,Mean density,Krachmer scale"
+    (job,) = plan(sheet=f"image,{headings},Note\na.tif,A,OD,1,2,3,4,5,6,7,8,9\n", command="cornea")
+    assert list(job.columns) == [*headings.split(","), "Note (column 12)"]
+    assert "".join(job.columns.values()) == "AOD123456789"
+    assert not job.column("cornea_id")
+
+
+@pytest.mark.parametrize("row", [",Total,", "TOTAL,,n/a", "Grand total,2,", ",Mean,1.5"])
+def test_a_total_row_is_no_image(row):
+    jobs = plan(sheet=f"group,image,z_scale\nTotal,a.tif,2\nTotal,b,3\n{row}\n")
+    assert [job.name for job in jobs] == ["a", "b"]
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_a_sheet_named_like_its_image_is_not_its_seeds(given):
+    make("in/movie.tif")
+    Path("in/movie.csv").write_text("image,frame\nmovie.tif,1\n")
+    sheet = Path("in/movie.csv") if given else None
+    (job,) = plan_jobs(WORKFLOWS["segment"], [Path("in")], sheet, SegmentSettings(), {}, print)
+    assert list(job.files) == ["image"]
+
+
+def test_what_cannot_fit_in_memory_is_refused_before_it_is_hashed(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr("evoseg_fiji.tissue.limits.usable_memory", lambda: 1000)
+    monkeypatch.setattr("evoseg_fiji.batch.worker.fingerprint", None)
+    with TemporaryDirectory() as folder:
+        make(f"{folder}/a.tif")
+        batch = run_batch(f"{folder}/a.tif", f"{folder}/out", SegmentSettings(engine="builtin"))
+    assert "GB of memory" in batch.rows["a"]["error"]
 
 
 @pytest.mark.parametrize(
@@ -100,9 +131,9 @@ def test_a_sheet_reads_alike_however_it_was_saved(sheet):
         ("image,channel\na.tif,1\nb.tif,1.5\n", "line 3: channel must be a whole number"),
         ("image,preset\na.tif,best\n", "line 2: preset must be one of auto, paper"),
         ("image,group\na.tif,x\n,y\n", "line 3: the image is missing"),
-        ("image,pixel size (nm)\na.tif,250\n", "pixel_size_nm. If it means pixel_size"),
-        ("image,z spacing\na.tif,2\n", "z_spacing. If it means z_scale"),
-        ("image,seed\na.tif,a.csv\n", "seed. If it means seeds"),
+        ("image,pixel size (nm)\na.tif,250\n", r'\(nm\)". If it means pixel_size'),
+        ("image,z spacing\na.tif,2\n", 'z spacing". If it means z_scale'),
+        ("image,seed\na.tif,a.csv\n", 'seed". If it means seeds'),
         ("name,group\na,x\n", "needs a column named image"),
     ],
 )

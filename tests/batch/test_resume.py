@@ -1,16 +1,22 @@
 """Whatever happens to a run, nothing is lost and nothing stale is served."""
 
+import contextlib
 import errno
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import hypothesis
 import pytest
+from hypothesis import strategies as st
 
 from evoseg_fiji.batch import run_batch
 from evoseg_fiji.errors import InputError
-from evoseg_fiji.io.results import Output
+from evoseg_fiji.io.results import Output, read_record, save_result, shareable_path
+from evoseg_fiji.io.results_folder import ResultFolder
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -122,7 +128,7 @@ def test_overwrite_redoes_all_but_an_interrupted_overwrite_resumes(toy):
     assert "".join(job.name for job in toy) == "ab" + "ab" + "b" + "ab"
 
 
-@pytest.mark.parametrize("name", ["a/cells.csv", "a/result.json", "summary.csv"])
+@pytest.mark.parametrize("name", ["a/cells.csv", "a/result.json"])
 @pytest.mark.parametrize("origin", ["was edited", "evoseg did not write it"])
 def test_a_file_in_the_way_stops_the_run_and_survives_overwrite(toy, name, origin):
     if origin == "was edited":
@@ -136,6 +142,77 @@ def test_a_file_in_the_way_stops_the_run_and_survives_overwrite(toy, name, origi
     assert not toy
     run(overwrite=True)
     assert path.with_stem(path.stem + ".kept-1").read_text() == "mine" != path.read_text()
+
+
+def test_an_edited_summary_is_kept_and_nothing_is_redone(toy):
+    run()
+    whole = visible()
+    Path("out/summary.csv").write_text("mine")
+    run()
+    assert visible() == whole | {"summary.kept-1.csv": "mine"} and len(toy) == 2
+
+
+def test_a_summary_that_no_run_wrote_stops_the_run():
+    with pytest.raises(InputError, match="did not write it"):
+        Path("summary.csv").write_text("mine")
+        run(out=".")
+
+
+FOLDERS = st.lists(st.sampled_from(["a", "b", "limeseg"]), max_size=2).map("/".join)
+CALLS = st.tuples(st.sampled_from(["run", "save", "edit"]), st.sampled_from("ab"), FOLDERS)
+
+
+@hypothesis.settings(
+    deadline=None,
+    derandomize=True,
+    max_examples=60,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.function_scoped_fixture],
+)
+@hypothesis.given(st.lists(CALLS, min_size=2, max_size=6))
+def test_no_sequence_of_calls_loses_a_file_without_overwrite(calls):
+    root = Path(tempfile.mkdtemp(dir="."))
+    for step, (call, name, folder) in enumerate(calls):
+        before = visible(root)
+        with contextlib.suppress(InputError):
+            if call == "run":
+                run(f"{name}.tif", root / folder)
+            elif call == "save":
+                result = SimpleNamespace(record={}, summary=dict)
+                result.write = lambda to, step=step: (to / "labels.tif").write_text(str(step))
+                save_result(result, root / folder / name)
+            elif before:
+                edited = sorted(before)[step % len(before)]
+                (root / edited).write_text(f"mine {step}")
+                continue
+        after = visible(root)
+        assert before.keys() <= after.keys()
+        for path, text in before.items():
+            if not path.endswith("summary.csv"):
+                assert after[path] == text
+            elif text.startswith("mine"):
+                assert text in after.values()
+
+
+def test_a_results_own_folder_can_take_further_results():
+    run("a.tif")
+    first = visible("out/a")
+    assert run("b.tif", "out/a", overwrite=True).done == ["b"]
+    assert first.items() <= visible("out/a").items()
+    assert ResultFolder(Path("out/a")).whole
+
+
+def test_nothing_stored_names_a_folder_above_the_inputs(tmp_path):
+    run([tmp_path / "a.tif", tmp_path / "gone.tif"], tmp_path / "out", seeds=tmp_path / "b.tif")
+    assert record()["inputs"]["image"]["path"] == "../../a.tif"
+    assert read_record(Path("out/a"))["inputs"]["seeds"]["path"] == tmp_path / "b.tif"
+    stored = [path.read_text() for path in Path("out").rglob("*") if path.is_file()]
+    assert not any(tmp_path.name in text for text in stored)
+
+
+def test_a_path_into_the_home_folder_leaves_out_the_users_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path / "alice")
+    assert shareable_path(tmp_path / "alice/data/a.tif", tmp_path / "share") == "~/data/a.tif"
 
 
 def test_the_users_other_files_stay_where_they_are():
