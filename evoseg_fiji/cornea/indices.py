@@ -13,7 +13,7 @@ from evoseg_fiji.model import Array
 FEWEST_FOR_VERDICT = 50
 _METHOD_ERROR = 0.015
 """The standard deviation of a density that remains however many cells are counted."""
-_HIGHEST_PLAUSIBLE = 8000.0  # cells/mm², well above a newborn's
+_PLAUSIBLE = (150.0, 8000.0)  # cells/mm²: well below a failing graft's, and above a newborn's
 
 _NAMES = [
     "density",
@@ -120,8 +120,8 @@ def _verdict(figures: dict[str, Any], minimum: float) -> tuple[str, str]:
         return "undecided", "unreadable: no patch of clear cells was found"
     if figures["density"] is None:
         return "undecided", "the pixel size is not known, so there is no density"
-    if figures["density"] > _HIGHEST_PLAUSIBLE:
-        return "undecided", "no cornea is this dense, so check the pixel size"
+    if not _PLAUSIBLE[0] <= figures["density"] <= _PLAUSIBLE[1]:
+        return "undecided", "no cornea has this density, so check the pixel size: its unit is µm"
     if figures["cells"] < FEWEST_FOR_VERDICT:
         return "undecided", f"fewer than {FEWEST_FOR_VERDICT} cells were counted"
     low, high = figures["density_with_bare_interval"]

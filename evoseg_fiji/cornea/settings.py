@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from evoseg_fiji.checks import need_between, need_choice, need_positive, need_whole
+from evoseg_fiji.errors import InputError
+
+_PIXEL_SIZES = (0.02, 20.0)  # µm; a cell is 1,000 pixels wide at the one, and 1 at the other
 
 Preset = Literal["auto", "paper"]
 Weighting = Literal["none", "n", "log", "sqrt", "table"]
@@ -72,5 +75,10 @@ class CorneaSettings:
     def __post_init__(self) -> None:
         need_choice(self, "preset", Preset)
         need_positive(self, "pixel_size min_density")
+        if self.pixel_size and not _PIXEL_SIZES[0] <= self.pixel_size <= _PIXEL_SIZES[1]:
+            raise InputError(
+                f"A pixel size of {self.pixel_size:g} µm cannot show endothelial cells. Check the "
+                "unit: give the width of one pixel in µm, such as 0.8 for 800 nm or 0.0008 mm."
+            )
         need_whole(self, "generations parents offspring", 1)
         need_whole(self, "random_seed", 0)

@@ -34,10 +34,10 @@ def intensity(data: Array) -> Array:
     return grey
 
 
-def stretch(grey: Array) -> Array:
-    """Grey values from 0 to 1, ignoring a few hot or dead pixels."""
-    step = 1 + int(grey.size**0.5) // 400
-    low, high = np.percentile(grey[::step, ::step], [0.1, 99.9]).astype(np.float32)
+def stretch(grey: Array, imaged: Array | None = None) -> Array:
+    """Grey values from 0 to 1, ignoring a few hot or dead pixels and all that is not `imaged`."""
+    values = grey.ravel() if imaged is None else grey[imaged]
+    low, high = np.percentile(values[:: 1 + values.size // 160_000], [0.1, 99.9]).astype(np.float32)
     return np.asarray(np.clip((grey - low) / (high - low or 1), 0, 1), np.float32)
 
 

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from evoseg_fiji.cornea import cells, inputs, paper
+from evoseg_fiji.cornea.coverage import find_coverage
 from evoseg_fiji.cornea.edits import edit
 from evoseg_fiji.cornea.indices import Tally, indices
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, whole_regions
 from evoseg_fiji.cornea.polygons import fit_polygons
-from evoseg_fiji.cornea.pooling import pool_records
+from evoseg_fiji.cornea.pooling import pool_records, refuse_repeats
 from evoseg_fiji.cornea.reference import compare_corners
 from evoseg_fiji.cornea.result import CorneaField, PooledCornea
 from evoseg_fiji.cornea.settings import CorneaSettings
@@ -73,6 +74,9 @@ def analyze_cornea(
 
         sources = [source_from_fiji(source) for source in sources]
 
+    if pool:
+        refuse_repeats({f"image {place}": source for place, source in enumerate(sources, 1)})
+
     extras = {"add": add, "remove": remove, "truth": truth}
     for key, value in extras.items():
         if value is None or not several:
@@ -107,19 +111,26 @@ def analyze_field(
     """Analyse one image. An unreadable one is a result too, with no cells and no density."""
     start = time.perf_counter()
     plane = read_plane(image, pixel_size=settings.pixel_size, blank_ok=True)
-    grey = stretch(intensity(plane.data))
+    grey = intensity(plane.data)
+    coverage = find_coverage(grey)
+    cropped = stretch(grey[coverage.box], coverage.imaged)
+    grey = coverage.embed(cropped)
     region = inputs.load_region(roi, grey.shape)
     added = inputs.load_points(add, grey.shape, "add")
     removed = inputs.load_points(remove, grey.shape, "remove")
     reference = inputs.load_reference(truth, grey.shape)
 
     progress(Progress("Finding cells"))
-    found = survey(grey, region)
-    mosaic, doubt = _restrict(cells.find_cells(grey, found, progress), region), None
+    wanted = coverage.imaged if region is None else coverage.imaged & region[coverage.box]
+    found = survey(cropped, wanted if region is not None and wanted.any() else None)
+    mosaic, doubt = _restrict(cells.find_cells(cropped, found, progress), wanted), None
     if settings.preset == "paper":
-        mosaic, doubt = _by_the_paper(grey, region, mosaic, settings)
-    mosaic, edited, edits = edit(mosaic, added, removed, region)
-    mosaic = _restrict(mosaic, region)
+        mosaic, doubt = _by_the_paper(cropped, wanted, mosaic, settings)
+    images = ("regions", "sharp", "bare") + ("interiors",) * (mosaic.interiors is not None)
+    mosaic = replace(mosaic, **{key: coverage.embed(getattr(mosaic, key)) for key in images})
+    within = coverage.embed(wanted & _inside_edge(wanted.shape))
+    mosaic, edited, edits = edit(mosaic, added, removed, within)
+    mosaic = _restrict(mosaic, coverage.embed(wanted))
 
     fit = fit_polygons(mosaic, grey, settings, progress)
     labels = (np.cumsum(mosaic.counted) * mosaic.counted).astype(np.int32)[mosaic.regions]
@@ -147,7 +158,9 @@ def analyze_field(
         "pixel_size": plane.pixel_size,
         "scale_source": plane.scale_source,
         "sharp_area_px": sharp_pixels,
-        "sharp_percent": 100 * sharp_pixels / (grey.size if region is None else int(region.sum())),
+        "sharp_percent": 100
+        * sharp_pixels
+        / (cropped.size if region is None else int(region.sum())),
         "borders": ("bright" if bright else "dark") if tallies else None,
         "restricted_to_roi": region is not None,
         "edits": edits,
@@ -163,6 +176,12 @@ def analyze_field(
     return CorneaField(
         record, plane, display, labels, table, fit.polygons, mosaic.sharp, mosaic.bare, history
     )
+
+
+def _inside_edge(shape: tuple[int, ...]) -> Array:
+    inside = np.zeros(shape, bool)
+    inside[1:-1, 1:-1] = True
+    return inside
 
 
 def _restrict(mosaic: Mosaic, region: Array | None) -> Mosaic:

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from evoseg_fiji import InputError, analyze_cornea
+from evoseg_fiji.cornea.coverage import find_coverage
+
+
+@pytest.mark.parametrize("offset", [0, 30000])
+@pytest.mark.parametrize("margins", [((60, 1), (0, 200)), ((3, 3), (3, 3))])
+def test_a_border_of_zeros_changes_nothing(cornea, field, offset, margins):
+    padded = analyze_cornea(np.pad(cornea.image.astype(np.uint16) + offset, margins), pixel_size=1)
+    assert np.array_equal(padded.labels, np.pad(field.labels, margins))
+    assert padded.summary() == field.summary()
+
+
+def test_the_corners_left_by_a_rotation_are_not_read(cornea, field):
+    turned = ndimage.rotate(cornea.image.astype(np.uint16) + 3000, 20, order=1)
+    result = analyze_cornea(turned, pixel_size=1)
+    assert not result.labels[turned == 0].any()
+    assert result.density == pytest.approx(field.density, rel=0.01)
+    assert result.record["cells"] == pytest.approx(field.record["cells"], rel=0.1)
+    assert result.record["bare_percent"] < 0.5
+
+
+def test_a_printed_page_is_read_like_its_picture(cornea, field):
+    page = Image.fromarray(np.pad(cornea.image, ((30, 50), (20, 160)), constant_values=255))
+    ImageDraw.Draw(page).multiline_text((340, 20), "CD 2080 88.0\n" * 14, 0, font_size=18)
+    assert analyze_cornea(np.asarray(page), pixel_size=1).summary() == field.summary()
+
+
+def test_a_scale_bars_box_is_not_bare(cornea, field):
+    image = cornea.image.copy()
+    image[180:230, 170:290], image[212:222, 180:280] = 0, 255
+    result = analyze_cornea(image, pixel_size=1)
+    assert result.record["bare_percent"] < 0.5 and not result.labels[180:230, 170:290].any()
+    assert result.density == pytest.approx(field.density, rel=0.02)
+
+
+@pytest.mark.parametrize("zoom", [1, 4])
+def test_clipped_tissue_is_not_blank(cornea, zoom):
+    drawing = ndimage.zoom(cornea.image, zoom, order=1) > 140
+    assert find_coverage(np.float32(drawing)).imaged.mean() > 0.9
+
+
+@pytest.mark.parametrize("pixel_size", [800, 0.0008])
+def test_a_pixel_size_in_another_unit_is_refused(cornea, pixel_size):
+    with pytest.raises(InputError, match="Check the unit"):
+        analyze_cornea(cornea.image, pixel_size=pixel_size)
+
+
+@pytest.mark.parametrize("pixel_size", [10, 0.1])
+def test_an_impossible_density_gets_no_verdict(cornea, pixel_size):
+    result = analyze_cornea(cornea.image, pixel_size=pixel_size)
+    assert result.verdict == "undecided" and "unit is µm" in result.record["reason"]
