@@ -5,6 +5,7 @@ import groovy.transform.CompileStatic
 import ij.IJ
 import ij.macro.Interpreter
 import java.awt.GraphicsEnvironment
+import java.lang.reflect.Array
 import java.nio.ByteBuffer
 import java.util.concurrent.TimeUnit
 import java.util.function.Function
@@ -139,14 +140,16 @@ class Conversation {
             case "D": return requests.readDouble()
             case "H": return handles[requests.readInt()]
             case "L": return (0..<requests.readInt()).collect { read() }
+            case "T": return (0..<requests.readInt()).collect { read() } as String[]
         }
-        if (!"Sbsfd".contains(tag)) throw new IOException("not a request")
+        if (!"Sbsifd".contains(tag)) throw new IOException("not a request")
         byte[] bytes = new byte[requests.readInt()]
         requests.readFully(bytes)
         ByteBuffer data = ByteBuffer.wrap(bytes)
         switch (tag) {
             case "S": return new String(bytes, "UTF-8")
             case "s": short[] shorts = new short[bytes.length >> 1]; data.asShortBuffer().get(shorts); return shorts
+            case "i": int[] ints = new int[bytes.length >> 2]; data.asIntBuffer().get(ints); return ints
             case "f": float[] floats = new float[bytes.length >> 2]; data.asFloatBuffer().get(floats); return floats
             case "d": double[] doubles = new double[bytes.length >> 3]; data.asDoubleBuffer().get(doubles); return doubles
         }
@@ -175,15 +178,15 @@ class Conversation {
         } else if (value instanceof byte[]) {
             writeBlock("b", ByteBuffer.wrap(value))
         } else if (value instanceof short[]) {
-            ByteBuffer data = ByteBuffer.allocate(value.length * 2)
+            ByteBuffer data = ByteBuffer.allocate(Array.getLength(value) * 2)
             data.asShortBuffer().put(value)
             writeBlock("s", data)
         } else if (value instanceof int[]) {
-            ByteBuffer data = ByteBuffer.allocate(value.length * 4)
+            ByteBuffer data = ByteBuffer.allocate(Array.getLength(value) * 4)
             data.asIntBuffer().put(value)
             writeBlock("i", data)
         } else if (value instanceof float[]) {
-            ByteBuffer data = ByteBuffer.allocate(value.length * 4)
+            ByteBuffer data = ByteBuffer.allocate(Array.getLength(value) * 4)
             data.asFloatBuffer().put(value)
             writeBlock("f", data)
         } else {

@@ -108,7 +108,7 @@ def source_from_imageplus(imp: Any, java: Java) -> Source:
     )
 
 
-def seed_rois(imp: Any, java: Java) -> tuple[list[ImagejRoi], str]:
+def seed_rois(imp: Any, java: Java, selection: Any = None) -> tuple[list[ImagejRoi], str]:
     """The ROIs that serve as seeds, and where they are.
 
     These are all in the ROI Manager or, if it is empty, the ovals and points of the image's
@@ -124,8 +124,9 @@ def seed_rois(imp: Any, java: Java) -> tuple[list[ImagejRoi], str]:
         shapes = [decode_roi(roi, java) for roi in imp.getOverlay().toArray()]
         if seeds := [roi for roi in shapes if roi.roitype in (ROI_TYPE.OVAL, ROI_TYPE.POINT)]:
             return seeds, "the overlay"
-    if imp.getRoi() is not None:
-        selected = decode_roi(imp.getRoi(), java)
+    selection = imp.getRoi() if selection is None else selection
+    if selection is not None:
+        selected = decode_roi(selection, java)
         if selected.roitype == ROI_TYPE.POINT:
             return [selected], "the selection"
     return [], ""

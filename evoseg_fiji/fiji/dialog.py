@@ -1,70 +1,191 @@
-"""The values of a menu script's `#@` parameters, as Python values and as settings."""
+"""A menu entry's values: those that a macro or a headless run states, or else its dialog's.
 
+A script's `#@` lines give each field's name, label and description. Its type, choices and default
+are those of the settings field or `Options` field of that name. Fields marked `rare` wait behind
+"More Options", and the dialog keeps those marked `remember` for its own next use.
+
+SciJava's own dialog would show all fields at once, share remembered values between scripts and with
+headless runs, and stop an old macro to ask for a new field. So the lines declare AtomicReference,
+a type that takes any value and for which SciJava has no widget.
+"""
+
+import inspect
 import re
-from dataclasses import fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, get_args, get_origin
 
 from evoseg_fiji.errors import InputError
+from evoseg_fiji.fiji.java import Java, is_headless
 
-Settings = TypeVar("Settings")
+
+class Cancelled(Exception):
+    """The user closed the dialog."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The fields of the dialogs that are not settings of an analysis."""
+
+    input: Path | None = None
+    output: Path | None = None
+    seeds: Path | None = None
+    sheet: Path | None = None
+    workers: int | None = None
+    use_rois: bool = True
+    pool: bool = False
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class _Field:
+    """One `#@` line. Values are text until `parse` is called."""
+
+    name: str
+    label: str
+    description: str
+    is_folder: bool
+    is_rare: bool
+    is_remembered: bool
+    types: tuple[Any, ...]
+    default: str
+
+    @property
+    def title(self) -> str:
+        return f'"{self.label.partition(" (")[0]}"'
+
+    @property
+    def choices(self) -> list[str]:
+        return [word for t in self.types if get_origin(t) is Literal for word in get_args(t)]
+
+    def parse(self, text: str) -> Any:
+        """The value, or None to leave the default."""
+        if not text:
+            return None
+        if Path in self.types:
+            return Path(text.strip('"'))  # Windows' "Copy as path" adds the quotes
+        if self.choices:
+            return text.split()[0]  # macros may hold "auto (recommended)"
+        if bool in self.types:
+            if text.lower() not in ("true", "false", "1", "0"):
+                raise InputError(f"{self.title} must be true or false, not {text!r}.")
+            return text.lower() in ("true", "1")
+        return None if text.lower() == "auto" else self._number(text)
+
+    def _number(self, text: str) -> float | None:
+        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            either = f"{text.replace(',', '')} or {text.replace(',', '.')}"
+            raise InputError(f"{self.title} is ambiguous as {text}. Write {either}.")
+        try:
+            number = float(text.replace(",", "."))
+        except ValueError:
+            raise InputError(f"{self.title} must be a number, not {text!r}.") from None
+        if number == 0 and not self.default and self.name != "pressure":
+            return None  # macros may hold 0 for an empty field, but a pressure can be 0
+        return int(number) if int in self.types and number.is_integer() else number
 
 
 class Dialog:
-    """A parameter that has the name of a settings field sets that field.
+    """The fields of a SciJava script `module`, for an analysis with settings of type `kind`."""
 
-    A dialog has no way to say None. So where that is a field's default, 0 or "auto" stands for it.
-    A choice counts by its first word; the rest explains it.
-    """
+    def __init__(self, module: Any, kind: Any, java: Java) -> None:
+        self._module, self._kind, self._java = module, kind, java
+        known = {**inspect.signature(kind).parameters, **inspect.signature(Options).parameters}
+        items = {str(item.getName()): item for item in module.getInfo().inputs()}
+        self._fields = [_field(item, known[name]) for name, item in items.items() if name in known]
 
-    def __init__(self, module: Any) -> None:
-        self._values: dict[str, Any] = {}
-        self._labels: dict[str, str] = {}
-        for item in module.getInfo().inputs():
-            if item.getLabel() is not None:
-                name = str(item.getName())
-                self._labels[name] = re.sub(r" \(.*", "", str(item.getLabel()))
-                self._values[name] = self._read(name, module.getInput(name), item)
-
-    def __getitem__(self, name: str) -> Any:
-        return self._values[name]
-
-    def settings(self, kind: type[Settings]) -> Settings:
-        """The settings of this type, with defaults for the fields that the dialog lacks."""
-        chosen = {}
-        for field in fields(kind):  # type: ignore[arg-type]
-            value = self._values.get(field.name)
-            unset = field.default is None and value == 0
-            if isinstance(value, str) and "float" in str(field.type):
-                chosen[field.name] = self._number(field.name, value)
-            elif value is not None and not unset:
-                chosen[field.name] = value
-        return kind(**chosen)
+    def read(self, title: str) -> tuple[Any, Options]:
+        """The settings and options. The dialog opens only if a person chose the menu entry."""
+        texts = {field.name: field.default for field in self._fields}
+        stated = {name: self._stated(name) for name in texts if self._module.isInputResolved(name)}
+        in_macro = self._java.load("ij.Macro").getOptions() is not None
+        if texts and not (stated or in_macro or is_headless(self._java)):
+            stated = self._ask(title, texts)
+        texts |= {name: text for name, text in stated.items() if text}
+        values = {field.name: field.parse(texts[field.name]) for field in self._fields}
+        values = {name: value for name, value in values.items() if value is not None}
+        options = {name: values.pop(name) for name in vars(Options()) if name in values}
+        return self._kind(**values), Options(**options)
 
     def in_its_words(self, message: str) -> str:
         """A message with this dialog's labels in place of the command line's options."""
+        titles = {field.name: field.title for field in self._fields}
 
         def label(option: re.Match[str]) -> str:
-            name = option[1].replace("-", "_")
-            return f'"{self._labels[name]}"' if name in self._labels else option[0]
+            return titles.get(option[1].replace("-", "_"), option[0])
 
         return re.sub(r"--([a-z][a-z0-9-]*)(?: \(\w+=\w* in Python\))?", label, message)
 
-    def _read(self, name: str, value: Any, item: Any) -> Any:
-        text = "" if value is None else str(value).strip()
-        if not text:
-            return None
-        kind = str(item.getGenericType()).rpartition(".")[2]
-        if kind == "File":
-            return Path(text)
-        if kind == "String":
-            return text.split()[0] if item.getChoices() else text
-        return {"Boolean": bool, "Integer": int, "Double": float}[kind](value)
+    def _stated(self, name: str) -> str:
+        value = self._module.getInput(name)
+        return "" if value is None else str(value).strip()
 
-    def _number(self, name: str, text: str) -> float | None:
-        try:
-            return None if text.lower() == "auto" else float(text.replace(",", "."))
-        except ValueError:
-            raise InputError(
-                f'"{self._labels[name]}" must be a number or auto, not {text!r}.'
-            ) from None
+    def _ask(self, title: str, defaults: dict[str, str]) -> dict[str, str]:
+        preferences = self._java.load("ij.Prefs")
+        section = f"evoseg.{title.replace(' ', '_')}"
+        keys = {f.name: f"{section}.{f.name}" for f in self._fields if f.is_remembered}
+        texts = defaults | {n: str(preferences.get(key, defaults[n])) for n, key in keys.items()}
+        # A remembered value is never out of sight.
+        shown = [f for f in self._fields if not f.is_rare or texts[f.name] != f.default]
+        while not self._show(title, shown, texts):
+            shown = self._fields
+        for name, key in keys.items():
+            preferences.set(key, texts[name])
+        holder = self._java.load("java.util.concurrent.atomic.AtomicReference")
+        for field in shown:  # Fiji's recorder writes down the module's inputs
+            if texts[field.name]:
+                self._module.setInput(field.name, holder(texts[field.name]))
+        return texts
+
+    def _show(self, title: str, fields: list[_Field], texts: dict[str, str]) -> bool:
+        """Let the user change `texts`. Returns True after OK, and False after More Options."""
+        dialog = self._java.load("ij.gui.GenericDialog")(title)
+        readers = {field.name: self._add(dialog, field, texts[field.name]) for field in fields}
+        if len(fields) < len(self._fields):
+            dialog.enableYesNoCancel("OK", "More Options")
+        lines = "".join(f"<p><b>{f.label}</b><br>{f.description}</p>" for f in self._fields)
+        dialog.addHelp(f"<html><body width=480>{lines}")
+        dialog.showDialog()
+        if dialog.wasCanceled():
+            self._java.load("ij.plugin.frame.Recorder").disableCommandRecording()
+            raise Cancelled
+        # Not through getNextString and its kin, which would record values under other names.
+        texts.update({name: _text(read()) for name, read in readers.items()})
+        return bool(dialog.wasOKed())
+
+    def _add(self, dialog: Any, field: _Field, text: str) -> Any:
+        """Add a field to a GenericDialog, and return the method that reads it."""
+        if bool in field.types:
+            dialog.addCheckbox(field.label, text == "true")
+            return list(dialog.getCheckboxes())[-1].getState
+        if field.choices:
+            dialog.addChoice(field.label, self._java.strings(field.choices), text)
+            return list(dialog.getChoices())[-1].getSelectedItem
+        if Path in field.types:
+            add = dialog.addDirectoryField if field.is_folder else dialog.addFileField
+            add(field.label, text, 20)
+        else:
+            dialog.addStringField(field.label, text, 8)
+        return list(dialog.getStringFields())[-1].getText
+
+
+def _field(item: Any, parameter: inspect.Parameter) -> _Field:
+    hint = parameter.annotation
+    types = (hint,) if get_origin(hint) is Literal else get_args(hint) or (hint,)
+    return _Field(
+        name=parameter.name,
+        label=str(item.getLabel()),
+        description=str(item.getDescription()),
+        is_folder="directory" in str(item.getWidgetStyle()),
+        is_rare=item.get("rare") is not None,
+        is_remembered=item.get("remember") is not None,
+        types=types,
+        # Elsewhere, having a Fiji makes LimeSeg the default engine.
+        default="builtin" if parameter.name == "engine" else _text(parameter.default),
+    )
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value).strip()

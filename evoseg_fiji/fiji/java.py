@@ -17,6 +17,9 @@ class Java(Protocol):
     def array(self, values: Array) -> Any:
         """A Java array with the same bits as a flat array of 8- or 16-bit integers, or floats."""
 
+    def strings(self, values: list[str]) -> Any:
+        """A Java array of strings."""
+
     def field(self, owner: Any, name: str) -> Any:
         """The value of a public field."""
 
@@ -33,6 +36,9 @@ class LocalJava:
         import jpype
 
         return jpype.JArray.of(signed(values))
+
+    def strings(self, values: list[str]) -> Any:
+        return self.load("java.lang.String")[:](values)
 
     def field(self, owner: Any, name: str) -> Any:
         return getattr(owner, name)

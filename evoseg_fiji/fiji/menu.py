@@ -13,8 +13,8 @@ from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.workflows import MeasureSettings
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.errors import EngineError, EvosegError, InputError
-from evoseg_fiji.fiji import convert, show
-from evoseg_fiji.fiji.dialog import Dialog
+from evoseg_fiji.fiji import convert, family, show
+from evoseg_fiji.fiji.dialog import Cancelled, Dialog, Options
 from evoseg_fiji.fiji.doctor import diagnose
 from evoseg_fiji.fiji.java import Java, LocalJava, is_headless
 from evoseg_fiji.fiji.status import StatusBar
@@ -28,15 +28,18 @@ from evoseg_fiji.tissue.settings import SegmentSettings
 def run(command: str, module: Any, fiji: str, java: Java | None = None) -> str:
     """Run a command for a SciJava script `module`. Returns the error for the user, or ""."""
     java = java or LocalJava()
-    call = _Call(Dialog(module), Path(str(fiji)), java, StatusBar(java))
+    title, kind, carry_out = COMMANDS[str(command)]
+    dialog, status = Dialog(module, kind, java), StatusBar(java)
     try:
-        COMMANDS[str(command)](call)
+        carry_out(_Call(dialog, *dialog.read(title), Path(str(fiji)), java, status))
+    except Cancelled:
+        pass
     except KeyboardInterrupt:
-        call.status.log("EvoSeg was stopped before it had finished.")
+        status.log("EvoSeg was stopped before it had finished.")
     except Exception as error:
-        return _wrapped(call.dialog.in_its_words(explain(error)))
+        return _wrapped(dialog.in_its_words(explain(error)))
     finally:
-        call.status.end()
+        status.end()
     return ""
 
 
@@ -45,37 +48,51 @@ class _Call:
     """One use of a menu entry."""
 
     dialog: Dialog
+    settings: Any
+    options: Options
     fiji: Path
     java: Java
     status: StatusBar
 
-    def image(self) -> tuple[Any, Any]:
+    def image(self, *, labels: bool = False) -> tuple[Any, Any]:
         """What to read, and the active ImagePlus if that is it. Refuses what could not be saved."""
-        source, imp, output = self.dialog["input"], None, self.dialog["output"]
+        source, imp, output = self.options.input, None, self.options.output
         if source is None:
             imp = self.java.load("ij.WindowManager").getCurrentImage()
             if imp is None:
                 raise InputError("No image is open. Open one, or choose a file under --input.")
+            top = imp
+            if labels:
+                imp = family.relative(top, "labels", self.java) or top
+            else:
+                imp = family.image_behind(top, self.java)
+            if imp.getID() != top.getID():
+                self.status.log(f"Using {imp.getTitle()}, as {top.getTitle()} shows a result.")
             source = convert.source_from_imageplus(imp, self.java)
         if output is None and is_headless(self.java):
             raise InputError("With no display the result must be saved. Give output='FOLDER'.")
         name = image_name(source) if imp is None else source.name
-        if output is not None and (output / name).exists() and not self.dialog["overwrite"]:
+        if output is not None and (output / name).exists() and not self.options.overwrite:
             raise ConflictError(f"{output / name} exists.")
         return source, imp
 
-    def deliver(self, result: Any, open_windows: Callable[[Any, Java], object]) -> None:
+    def selection(self, imp: Any) -> Any:
+        """What is selected on the active window, which may show a result of `imp`, or on `imp`."""
+        selected = self.java.load("ij.WindowManager").getCurrentImage().getRoi()
+        return imp.getRoi() if selected is None else selected
+
+    def deliver(self, result: Any, open_windows: Callable[[], object]) -> None:
         """Show a result and save it. Either goes ahead if the other fails."""
         try:
             if not is_headless(self.java):
-                open_windows(result, self.java)
+                open_windows()
         finally:
-            if self.dialog["output"] is not None:
-                saved = result.save(self.dialog["output"], overwrite=self.dialog["overwrite"])
+            if self.options.output is not None:
+                saved = result.save(self.options.output, overwrite=self.options.overwrite)
                 self.status.log(f"Saved in {saved}")
 
     def segment_settings(self) -> SegmentSettings:
-        settings = self.dialog.settings(SegmentSettings)
+        settings: SegmentSettings = self.settings
         return settings if settings.engine == "builtin" else replace(settings, fiji=self.fiji)
 
 
@@ -84,46 +101,44 @@ def _segment(call: _Call) -> None:
 
     settings = call.segment_settings()
     source, imp = call.image()
-    seeds = call.dialog["seeds"]
+    seeds = call.options.seeds
     if imp is not None:
         channel, frame = convert.active_position(imp, settings.channel, settings.frame)
         settings = replace(settings, channel=channel, frame=frame)
-    if imp is not None and seeds is None and call.dialog["use_rois"]:
-        drawn, where = convert.seed_rois(imp, call.java)
+    if imp is not None and seeds is None and call.options.use_rois:
+        drawn, where = convert.seed_rois(imp, call.java, call.selection(imp))
         if drawn:
             seeds = drawn
             call.status.log(f"The seeds are the {len(drawn)} ROIs of {where}.")
     result = segment(source, seeds, settings=settings, progress=call.status)
     call.status.log(result.describe())
-    call.deliver(result, show.open_segmentation)
+    call.deliver(result, lambda: show.open_segmentation(result, call.java, imp))
 
 
 def _cornea(call: _Call) -> None:
     from evoseg_fiji.cornea.workflow import analyze_field
 
-    settings = call.dialog.settings(CorneaSettings)
     source, imp = call.image()
     region = None
-    if imp is not None and imp.getRoi() is not None and imp.getRoi().isArea():
-        selection = convert.decode_roi(imp.getRoi(), call.java)
+    if imp is not None and (selected := call.selection(imp)) is not None and selected.isArea():
+        selection = convert.decode_roi(selected, call.java)
         region = rois.roi_mask(selection, (source.size("Y"), source.size("X")))
         call.status.log("Only the selected area is analysed.")
-    field = analyze_field(source, settings, roi=region, progress=call.status)
+    field = analyze_field(source, call.settings, roi=region, progress=call.status)
     call.status.log(call.dialog.in_its_words(field.describe()))
-    call.deliver(field, show.open_cornea)
+    call.deliver(field, lambda: show.open_cornea(field, call.java, imp))
 
 
 def _measure(call: _Call) -> None:
     from evoseg_fiji.tissue.measuring import measure
 
-    settings = call.dialog.settings(MeasureSettings)
-    result = measure(call.image()[0], **vars(settings))
+    result = measure(call.image(labels=True)[0], **vars(call.settings))
     title = f"{result.labels.name} cells"
-    call.deliver(result, lambda result, java: show.open_table(title, result.cells, java))
+    call.deliver(result, lambda: show.open_table(title, result.cells, call.java))
 
 
 def _batch(call: _Call, settings: Any, **options: Any) -> None:
-    folder, output, sheet = (call.dialog[name] for name in ("input", "output", "sheet"))
+    folder, output, sheet = call.options.input, call.options.output, call.options.sheet
     if output is None or (folder is None and sheet is None):
         raise InputError("Choose the folders under --input and --output.")
     batch = run_batch(
@@ -131,8 +146,8 @@ def _batch(call: _Call, settings: Any, **options: Any) -> None:
         output,
         settings,
         sheet=sheet,
-        workers=call.dialog["workers"] or None,
-        overwrite=call.dialog["overwrite"],
+        workers=call.options.workers,
+        overwrite=call.options.overwrite,
         progress=call.status,
         **options,
     )
@@ -166,13 +181,19 @@ def _wrapped(message: str) -> str:
     )
 
 
-COMMANDS: dict[str, Callable[[_Call], None]] = {
-    "segment": _segment,
-    "segment folder": lambda call: _batch(call, call.segment_settings()),
-    "cornea": _cornea,
-    "cornea folder": lambda call: _batch(
-        call, call.dialog.settings(CorneaSettings), pool=call.dialog["pool"]
+COMMANDS: dict[str, tuple[str, type, Callable[[_Call], None]]] = {
+    "segment": ("Segment 3D Cells", SegmentSettings, _segment),
+    "segment folder": (
+        "Segment 3D Cells in Folder",
+        SegmentSettings,
+        lambda call: _batch(call, call.segment_settings()),
     ),
-    "measure": _measure,
-    "check": _check,
+    "cornea": ("Analyze Cornea", CorneaSettings, _cornea),
+    "cornea folder": (
+        "Analyze Corneas in Folder",
+        CorneaSettings,
+        lambda call: _batch(call, call.settings, pool=call.options.pool),
+    ),
+    "measure": ("Measure Labels", MeasureSettings, _measure),
+    "check": ("Check Installation", MeasureSettings, _check),
 }

@@ -4,7 +4,8 @@ Each use of a Java object is a request to `fiji_scripts/bridge.groovy` over this
 input and output. So the code that serves Python mode serves here too, and no file is written.
 
 A value is a tag and then big-endian data: N null, Z boolean, I long, D double, S text, H a handle
-to a Java object, L a list, or b, s, i, f, d for an array of bytes, shorts, ints, floats or doubles.
+to a Java object, L a list, or T, b, s, i, f, d for an array of texts, bytes, shorts, ints, floats
+or doubles.
 """
 
 import os
@@ -35,6 +36,9 @@ class RemoteJava:
 
     def array(self, values: Array) -> Any:
         return signed(values)
+
+    def strings(self, values: list[str]) -> Any:
+        return values
 
     def field(self, owner: Any, name: str) -> Any:
         return self.ask("get", owner, name)
@@ -82,8 +86,8 @@ class RemoteJava:
             write(tag + struct.pack(_SCALARS[tag], value))
         elif isinstance(value, _Handle):
             write(b"H" + value._number.to_bytes(4))
-        elif isinstance(value, tuple):
-            write(b"L" + len(value).to_bytes(4))
+        elif isinstance(value, tuple | list):
+            write((b"L" if isinstance(value, tuple) else b"T") + len(value).to_bytes(4))
             for item in value:
                 self._write(item)
         elif isinstance(value, str):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evoseg_fiji.colours import label_colour
 from evoseg_fiji.errors import InputError
-from evoseg_fiji.fiji import windows
+from evoseg_fiji.fiji import family, windows
 from evoseg_fiji.fiji.java import Java, LocalJava, is_headless, is_java
 from evoseg_fiji.model import Stack, Surfaces
 
@@ -45,14 +45,18 @@ def show_cornea(field: "CorneaField", ij: Any) -> Shown:
     return open_cornea(field, _java_of(ij))
 
 
-def open_segmentation(result: "Segmentation", java: Java) -> Shown:
-    labels = replace(result.stack, data=result.labels)
-    return _open(result.stack, labels, windows.outlines(result.labels), result.cells, java)
+def open_segmentation(result: "Segmentation", java: Java, source: Any = None) -> Shown:
+    labels, rois = replace(result.stack, data=result.labels), windows.outlines(result.labels)
+    return _open(result.stack, labels, rois, result.cells, java, source)
 
 
-def open_cornea(field: "CorneaField", java: Java) -> Shown:
-    image = Stack(field.image, 1.0, field.plane.pixel_size, field.name)
-    shown = _open(image, replace(image, data=field.labels), field.rois(), field.cells, java)
+def open_cornea(field: "CorneaField", java: Java, source: Any = None) -> Shown:
+    pixels = field.plane.data
+    if pixels.ndim == 3:
+        pixels = pixels[None] if pixels.dtype == np.uint8 else field.image
+    image = Stack(pixels, 1.0, field.plane.pixel_size, field.name)
+    labels = replace(image, data=field.labels)
+    shown = _open(image, labels, field.rois(), field.cells, java, source)
     indices = [
         (name, f"{value:.6g}" if isinstance(value, float) else str(value))
         for name, value in field.summary().items()
@@ -73,10 +77,13 @@ def open_table(title: str, frame: pd.DataFrame, java: Java) -> Any:
     return table
 
 
-def _open(image: Stack, labels: Stack, rois: Any, cells: pd.DataFrame, java: Java) -> Shown:
+def _open(
+    image: Stack, labels: Stack, rois: Any, cells: pd.DataFrame, java: Java, source: Any
+) -> Shown:
     outlined = windows.grey_image(f"{image.name} outlines", image, java)
     outlined.setOverlay(windows.overlay(rois, java))
     labelled = windows.label_image(f"{image.name} labels", labels, java)
+    family.relate(labelled, outlined, source)
     if not is_headless(java):
         for imp in (outlined, labelled):
             imp.show()

@@ -19,9 +19,12 @@ _LUT = np.round(np.array([(0, 0, 0), *map(label_colour, range(1, 256))]) * 255).
 
 
 def grey_image(title: str, stack: Stack, java: Java) -> Any:
-    """A calibrated ImagePlus with a copy of a (z, y, x) or (y, x) array."""
-    planes = stack.data.reshape(-1, *stack.data.shape[-2:])
-    dtype = planes.dtype if planes.dtype in (np.uint8, np.uint16) else np.float32
+    """A calibrated ImagePlus with a copy of a (z, y, x), (y, x) or 8-bit (1, y, x, RGB) array."""
+    data = stack.data
+    dtype = data.dtype if data.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
+    if data.ndim == 4:
+        data, dtype = data @ np.array([1 << 16, 1 << 8, 1]), np.dtype(np.int32)
+    planes = data.reshape(-1, *data.shape[-2:])
     slices = java.load("ij.ImageStack")(planes.shape[2], planes.shape[1])
     for plane in planes:
         slices.addSlice("", java.array(plane.astype(dtype, copy=False).ravel()))
@@ -31,7 +34,8 @@ def grey_image(title: str, stack: Stack, java: Java) -> Any:
     scale.pixelDepth = float(width * stack.z_scale)
     scale.setUnit("micron" if stack.pixel_size else "pixel")
     imp.setProp(DEPTH_IS_SET, "true")
-    imp.setDisplayRange(float(planes.min()), float(planes.max()))
+    if stack.data.ndim < 4:
+        imp.setDisplayRange(float(planes.min()), float(planes.max()))
     return imp
 
 

@@ -4,7 +4,9 @@ import os
 import runpy
 import tempfile
 import threading
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,6 +68,24 @@ def run_test(path, name, fixture_name, arguments):
             _fixture.clear()
 
 
+def _fields_of(dialog):
+    """The getter and setter of each field of a GenericDialog, by the start of its label."""
+    fields, label = {}, None
+    for part in dialog.getComponents():
+        if isinstance(part, jimport("java.awt.Panel")):
+            part = part.getComponent(0)
+        kind = str(part.getClass().getSimpleName())
+        if kind == "Label":
+            label = str(part.getText()).partition(" (")[0].strip()
+        elif kind == "Checkbox":
+            fields[str(part.getLabel())] = part.getState, part.setState
+        elif kind == "Choice":
+            fields[label] = lambda part=part: str(part.getSelectedItem()), part.select
+        elif kind.endswith("TextField"):
+            fields[label] = lambda part=part: str(part.getText()), part.setText
+    return fields
+
+
 class Desktop:
     """A running ImageJ with a display, and what a user does with it."""
 
@@ -86,19 +106,56 @@ class Desktop:
         assert not error, error
 
     def error_of(self, name, kind="python", **values):
-        """Run a menu script with its defaults and `values`. Returns any error dialog's text."""
+        """Run a menu script that states `values`. Returns any error dialog's text."""
+        return self.choose(name, kind, values or {"overwrite": False})
+
+    def choose(self, name, kind, values):
+        """With no `values`, this is a click on the menu entry."""
         info = self.script(name)
         given = jimport("java.util.HashMap")()
-        for item in info.inputs():
-            if item.getLabel() is not None:
-                value = values.pop(str(item.getName()), item.getDefaultValue())
-                given.put(item.getName(), str(value) if isinstance(value, Path) else value)
-        assert not values
+        for key, value in values.items():
+            given.put(key, str(value) if isinstance(value, Path) else value)
         self.IJ.getErrorMessage()
         self.IJ.redirectErrorMessages(True)
         with self.acting_as(kind):
             self._scripts.run(info, True, given).get()
         return " ".join(str(self.IJ.getErrorMessage() or "").split())
+
+    def fill_in(self, name, kind, *pages):
+        """Choose a menu entry, and on each page of its dialog change fields and press a button.
+
+        A page is (button, {start of a label: value}). Returns what each page showed at first.
+        """
+        seen, dialog = [], None
+        with ThreadPoolExecutor(1) as thread:
+            error = thread.submit(self.choose, name, kind, {})
+            for button, changes in pages:
+                self.wait_for(lambda last=dialog: error.done() or self.dialog(last))
+                assert not error.done(), error.result()
+                dialog = self.dialog(dialog)
+                fields = _fields_of(dialog)
+                seen.append({label: read() for label, (read, _) in fields.items()})
+                seen[-1]["height"] = dialog.getHeight()
+                for label, value in changes.items():
+                    fields[label][1](value)
+                (pressed,) = (b for b in dialog.getButtons() if b and button in str(b.getLabel()))
+                dialog.actionPerformed(jimport("java.awt.event.ActionEvent")(pressed, 1001, ""))
+            assert not error.result()
+        return seen
+
+    def dialog(self, other_than=None):
+        for window in jimport("java.awt.Window").getWindows():
+            is_new = window.isShowing() and window != other_than
+            if is_new and isinstance(window, jimport("ij.gui.GenericDialog")):
+                return window
+        return None
+
+    def wait_for(self, condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not (found := condition()):
+            assert time.monotonic() < deadline, f"waited in vain for {condition}"
+            time.sleep(0.01)
+        return found
 
     @contextmanager
     def acting_as(self, kind):
@@ -140,6 +197,9 @@ class Desktop:
         self.windows.setCurrentWindow(imp.getWindow())
         return imp
 
+    def activate(self, title):
+        self.windows.setCurrentWindow(self.windows.getImage(title).getWindow())
+
     def pixels(self, title):
         planes = self.windows.getImage(title).getStack()
         flat = np.array([planes.getPixels(n + 1) for n in range(planes.size())])
@@ -156,6 +216,9 @@ class Desktop:
             imp.close()
         if (manager := jimport("ij.plugin.frame.RoiManager").getInstance()) is not None:
             manager.reset()
+        preferences = jimport("ij.Prefs").getControlPanelProperties()
+        for key in [key for key in preferences.keySet() if "evoseg" in str(key)]:
+            preferences.remove(key)
         for window in self.windows.getNonImageWindows():
             if isinstance(window, jimport("ij.text.TextWindow")):
                 window.close(False)

@@ -1,11 +1,10 @@
 """The shipped scripts, run by SciJava's ScriptService in both kinds of Fiji."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
-from dataclasses import fields
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -16,17 +15,14 @@ from evoseg_fiji.batch.workflows import MeasureSettings
 from evoseg_fiji.cli import main
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.errors import InputError
 from evoseg_fiji.fiji import folder
-from evoseg_fiji.fiji.dialog import Dialog
+from evoseg_fiji.fiji.dialog import Dialog, Options
+from evoseg_fiji.fiji.java import LocalJava
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 KINDS = pytest.mark.parametrize("kind", ["python", "stock"])
 PINS = {"d0": "1,5", "pressure": "0.015", "range": "2"}
-
-NOT_SETTINGS = {"input", "output", "overwrite", "seeds", "use_rois", "sheet", "workers", "pool"}
-SEGMENT_ELSEWHERE = {"fiji", "seed_units", "start_from", "steps", "population", "paper"}
-SEGMENT_ELSEWHERE |= {"max_surfels", "time_limit"}
-CORNEA_ELSEWHERE = {"generations", "parents", "offspring", "paper"}
 
 
 def command_line(*words):
@@ -48,31 +44,84 @@ def expected(tube_files, tmp_path_factory):
     return top
 
 
+def read(desktop, script, kind, **stated):
+    module = desktop.script(script).createModule()
+    for name, value in stated.items():
+        module.setInput(name, value)
+        module.resolveInput(name)
+    return Dialog(module, kind, LocalJava()).read(script)
+
+
 @pytest.mark.parametrize(
-    ("script", "kind", "elsewhere"),
+    ("script", "kind"),
     [
-        ("Segment_3D_Cells", SegmentSettings, SEGMENT_ELSEWHERE),
-        ("Segment_3D_Cells_in_Folder", SegmentSettings, SEGMENT_ELSEWHERE),
-        ("Analyze_Cornea", CorneaSettings, CORNEA_ELSEWHERE),
-        ("Analyze_Corneas_in_Folder", CorneaSettings, CORNEA_ELSEWHERE),
-        ("Measure_Labels", MeasureSettings, {"frame"}),
+        ("Segment_3D_Cells", SegmentSettings),
+        ("Segment_3D_Cells_in_Folder", SegmentSettings),
+        ("Analyze_Cornea", CorneaSettings),
+        ("Analyze_Corneas_in_Folder", CorneaSettings),
+        ("Measure_Labels", MeasureSettings),
     ],
 )
-def test_dialogs_are_in_step_with_the_settings(imagej1, script, kind, elsewhere):
-    info = imagej1.script(script)
-    items = {str(item.getName()): item for item in info.inputs() if item.getName() != "apps"}
-    types = {field.name: field.type for field in fields(kind)}
-    assert items.keys() - NOT_SETTINGS == types.keys() - elsewhere
-    assert all(item.getLabel() and item.getDescription() for item in items.values())
-    module = info.createModule()
-    for name, item in items.items():
-        module.setInput(name, item.getDefaultValue())
-        if name in types and item.getChoices():
-            offered = {str(choice).split()[0] for choice in item.getChoices()}
-            assert offered == set(re.findall(r"'(\w+)'", str(types[name]))) - {"cuda"}
-    assert Dialog(module).settings(kind) == (
-        kind(engine="builtin") if "engine" in types else kind()
+def test_every_field_is_a_setting_and_has_its_default(imagej1, script, kind):
+    names = {str(item.getName()) for item in imagej1.script(script).inputs()} - {"apps"}
+    assert names <= {*signature(kind).parameters, *signature(Options).parameters}
+    settings = kind(engine="builtin") if "engine" in names else kind()
+    assert read(imagej1, script, kind, overwrite="false") == (settings, Options())
+
+
+def test_the_values_of_a_macro_recorded_by_an_earlier_version_mean_the_same(imagej1):
+    recorded = {"engine": "hybrid (builtin search; LimeSeg runs the finalists)", "channel": "2"}
+    recorded |= {"preset": "auto (recommended)", "frame": "0", "z_scale": "0.0", "d0": "auto"}
+    recorded |= {"pressure": "0", "generations": "0", "use_rois": "false", "input": ""}
+    assert read(imagej1, "Segment_3D_Cells", SegmentSettings, **recorded) == (
+        SegmentSettings(engine="hybrid", channel=2, pressure=0),
+        Options(use_rois=False),
     )
+    with pytest.raises(InputError, match=r"Write 2000 or 2\.000"):
+        read(imagej1, "Analyze_Cornea", CorneaSettings, min_density="2,000")
+
+
+@KINDS
+def test_a_dialog_remembers_for_itself_alone(imagej1, kind, expected, tmp_path):
+    density, cancel = "Lowest acceptable density", ("Cancel", {})
+    imagej1.open(expected / "eye.tif")
+    typed = {density: "9000", "Output folder": str(tmp_path / "typed")}
+    imagej1.fill_in("Analyze_Cornea", kind, ("More", typed), ("OK", {"Method": "paper"}))
+    imagej1.run("Analyze_Cornea", kind, output=tmp_path / "stated", min_density="1000")
+    imagej1.run("Analyze_Cornea", kind, output=tmp_path / "default")
+    for out, used in {"typed": (9000, "paper"), "default": (2000, "auto")}.items():
+        settings = json.loads((tmp_path / out / "eye/result.json").read_text())["settings"]
+        assert (settings["min_density"], settings["preset"]) == used
+
+    (own,) = imagej1.fill_in("Analyze_Cornea", kind, cancel)
+    assert (own[density], own["Method"], own["Output folder"]) == ("9000", "paper", "")
+    _, other = imagej1.fill_in("Analyze_Corneas_in_Folder", kind, ("More", {}), cancel)
+    assert (other[density], other["Method"]) == ("2000", "auto")
+
+
+def test_the_3d_dialog_fits_a_laptop(imagej1):
+    few, every = imagej1.fill_in("Segment_3D_Cells", "python", ("More", {}), ("Cancel", {}))
+    assert len(few) < 10 < 18 <= len(every)
+    assert every["height"] < 700
+
+
+def test_a_second_run_looks_past_our_own_windows(imagej1, expected):
+    labels = tifffile.imread(expected / "out/eye/labels.tif")
+    source = imagej1.open(expected / "eye.tif")
+    imagej1.run("Analyze_Cornea")
+    assert imagej1.windows.getCurrentImage().getTitle() == "eye labels"
+    imagej1.run("Analyze_Cornea")
+    np.testing.assert_array_equal(imagej1.pixels("eye labels 2")[0], labels)
+    source.close()
+    imagej1.activate("eye labels")
+    imagej1.run("Analyze_Cornea")
+    np.testing.assert_array_equal(imagej1.pixels("eye outlines labels")[0], labels)
+
+    imagej1.windows.getImage("eye outlines").close()
+    imagej1.activate("eye labels")
+    assert "shows a result" in imagej1.error_of("Analyze_Cornea")
+    imagej1.open(expected / "out/eye/labels.tif")
+    assert "shows a result" in imagej1.error_of("Analyze_Cornea")
 
 
 @KINDS
@@ -166,7 +215,7 @@ def test_errors_name_the_fix_in_the_dialogs_words(imagej1, tube_files):
     assert 'choose a file under "Image file"' in imagej1.error_of("Segment_3D_Cells", "stock")
     imagej1.IJ.createImage("new", "8-bit ramp", 20, 20, 5).show()
     assert 'Give "Z scale":' in imagej1.error_of("Segment_3D_Cells")
-    assert '"D_0" must be a number or auto' in imagej1.error_of("Segment_3D_Cells", d0="big")
+    assert '"D_0" must be a number' in imagej1.error_of("Segment_3D_Cells", d0="big")
     imagej1.open(tube_files / "tube.tif")
     assert "Manage Update Sites" in imagej1.error_of("Segment_3D_Cells", engine="limeseg")
     assert "Manage Update Sites" in imagej1.error_of("Check_Installation")

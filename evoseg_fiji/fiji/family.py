@@ -1,0 +1,47 @@
+"""Links a result's label and outline windows to each other and to the image that was analysed.
+
+They lie on top after an analysis, so a menu entry must look past them for the image that is meant.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from evoseg_fiji.errors import InputError
+from evoseg_fiji.fiji.java import Java
+
+_IS_LABELS = "evoseg_labels"
+"""Unlike the links, ImageJ copies this property to duplicates and into saved files."""
+
+
+def relate(labels: Any, outlines: Any, source: Any = None) -> None:
+    """Link these ImagePluses. Only their IDs are kept, so that a closed one is freed."""
+    labels.setProp(_IS_LABELS, "true")
+    for role, relative in {"labels": labels, "outlines": outlines, "source": source}.items():
+        if relative is not None:
+            for imp in (labels, outlines):
+                imp.setProperty(f"evoseg {role}", str(relative.getID()))
+
+
+def relative(imp: Any, role: str, java: Java) -> Any:
+    """The open "labels", "outlines" or "source" of one of our windows, or None."""
+    number = imp.getProperty(f"evoseg {role}")
+    return None if number is None else java.load("ij.WindowManager").getImage(int(str(number)))
+
+
+def image_behind(imp: Any, java: Java) -> Any:
+    """`imp` or, if it shows a result, the analysed image or the copy under its outlines."""
+    for role in ("source", "outlines"):
+        if (image := relative(imp, role, java)) is not None:
+            return image
+    if imp.getProp(_IS_LABELS) is not None or _is_saved_result(imp, java):
+        raise InputError(
+            f"{imp.getTitle()} shows a result. Click on the microscope's image, or open it again."
+        )
+    return imp
+
+
+def _is_saved_result(imp: Any, java: Java) -> bool:
+    file = imp.getOriginalFileInfo()
+    if file is None or str(java.field(file, "fileName")) not in ("labels.tif", "overlay.png"):
+        return False
+    return Path(str(java.field(file, "directory")), "result.json").is_file()
