@@ -3,16 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from evoseg_fiji.errors import EvosegError, InputError
+from evoseg_fiji.core.errors import EvosegError, InputError
 
 if TYPE_CHECKING:
     from evoseg_fiji.api import segment
-    from evoseg_fiji.cornea.workflow import analyze_cornea
+    from evoseg_fiji.cornea.pipeline import analyze_cornea
 
 __all__ = ["EvosegError", "InputError", "analyze_cornea", "segment"]
 
 # Imported on first use, so that `evoseg --help` loads neither NumPy nor numba.
-_HOMES = {"segment": "api", "analyze_cornea": "cornea.workflow"}
+_HOMES = {"segment": "api", "analyze_cornea": "cornea.pipeline"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,18 +4,18 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Stack
+from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.engines.choice import resolve
-from evoseg_fiji.errors import InputError
 from evoseg_fiji.fiji import convert
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.io.seeds import read_seeds
-from evoseg_fiji.model import Array, Stack
-from evoseg_fiji.progress import OnProgress, Progress, silent
-from evoseg_fiji.tissue.problem import Problem
-from evoseg_fiji.tissue.result import Segmentation
+from evoseg_fiji.results.segmentation import Segmentation
+from evoseg_fiji.tissue.pipeline import Means, Workflow
 from evoseg_fiji.tissue.search import Checkpoint
+from evoseg_fiji.tissue.search.problem import Problem
 from evoseg_fiji.tissue.settings import SegmentSettings
-from evoseg_fiji.tissue.workflow import Means, Workflow
 
 
 def segment(

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.model import Array, Seeds, Stack
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Seeds, Stack
 
 CELL_WIDTH_UM = 14.0
 APICAL_RADIUS, BASAL_RADIUS = 0.42, 1.6

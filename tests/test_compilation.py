@@ -10,7 +10,7 @@ KERNEL = """
 from evoseg_fiji.between import (
     FACTOR,
 )
-from evoseg_fiji.jit import kernel
+from evoseg_fiji.core.jit import kernel
 
 @kernel
 def scaled(value):

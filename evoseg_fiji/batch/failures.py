@@ -4,7 +4,7 @@ import errno
 import os
 import traceback
 
-from evoseg_fiji.errors import EvosegError
+from evoseg_fiji.core.errors import EvosegError
 
 
 def explain(error: Exception) -> str:

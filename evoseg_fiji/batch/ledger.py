@@ -10,8 +10,8 @@ from typing import Self
 from evoseg_fiji.batch.signals import REFRESH_SECONDS, Signals
 from evoseg_fiji.batch.worker import Ended
 from evoseg_fiji.batch.workflows import Job
-from evoseg_fiji.io.results import Output, Row, shareable_path
-from evoseg_fiji.progress import OnProgress, Progress
+from evoseg_fiji.core.progress import OnProgress, Progress
+from evoseg_fiji.export.output import Output, Row, shareable_path
 
 _SAVE_SECONDS = 2.0
 _JOBS_SHOWN = 2

@@ -12,9 +12,9 @@ from typing import Any
 from evoseg_fiji.batch.sheet import Entry, is_sheet, read_sheet
 from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import Job, Workflow
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.export.output import SUMMARY
 from evoseg_fiji.io.folders import image_name, is_folder
-from evoseg_fiji.io.results import SUMMARY
 
 
 def plan_jobs(

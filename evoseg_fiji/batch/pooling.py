@@ -5,10 +5,10 @@ import re
 from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.worker import Ended, failure
 from evoseg_fiji.batch.workflows import Job
+from evoseg_fiji.core.errors import EvosegError, InputError
 from evoseg_fiji.cornea.settings import CorneaSettings
-from evoseg_fiji.errors import EvosegError, InputError
-from evoseg_fiji.io.results import Output, read_record
-from evoseg_fiji.io.results_folder import ResultFolder
+from evoseg_fiji.export.folders import ResultFolder
+from evoseg_fiji.export.output import Output, read_record
 
 
 def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:

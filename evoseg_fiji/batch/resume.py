@@ -8,11 +8,11 @@ from typing import Any
 
 from evoseg_fiji.batch.settings_file import read_document
 from evoseg_fiji.batch.workflows import Job
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.export.folders import RECORD, ConflictError, ResultFolder, digest, plain
+from evoseg_fiji.export.output import Output, Row, read_record
 from evoseg_fiji.io.folders import list_images
 from evoseg_fiji.io.reading import reading
-from evoseg_fiji.io.results import Output, Row, read_record
-from evoseg_fiji.io.results_folder import RECORD, ConflictError, ResultFolder, digest, plain
 
 # Looked for before any work. A clash with any other file is still refused, but only on writing.
 _USUAL_FILES = [RECORD, "labels.tif", "cells.csv", "report.html", "history.csv", "seeds.zip"]

@@ -15,11 +15,11 @@ from evoseg_fiji.batch.resume import Earlier
 from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.worker import ImageWorker, failure
 from evoseg_fiji.batch.workflows import Job, Means, workflow_of
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.execution.pool import Lost, SpreadPool
-from evoseg_fiji.execution.resources import usable_cpus, usable_memory
-from evoseg_fiji.io.results import SUMMARY, Output, Row
-from evoseg_fiji.progress import OnProgress, Progress, silent
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.executor.pool import Lost, SpreadPool
+from evoseg_fiji.core.executor.resources import usable_cpus, usable_memory
+from evoseg_fiji.core.progress import OnProgress, Progress, silent
+from evoseg_fiji.export.output import SUMMARY, Output, Row
 
 PathLike = str | os.PathLike[str]
 

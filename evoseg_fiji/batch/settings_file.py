@@ -8,7 +8,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 
 Settings = TypeVar("Settings")
 

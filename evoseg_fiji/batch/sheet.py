@@ -8,7 +8,7 @@ from typing import Any, Literal, get_origin
 
 from evoseg_fiji.batch.settings_file import field_types, updated
 from evoseg_fiji.batch.workflows import Workflow
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.io.tables import Table, column_name, read_table
 
 _OTHER_HEADINGS = {

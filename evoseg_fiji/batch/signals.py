@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from evoseg_fiji.io.results_folder import FORMAT, read_state, write_json
-from evoseg_fiji.progress import OnProgress, Progress
+from evoseg_fiji.core.progress import OnProgress, Progress
+from evoseg_fiji.export.folders import FORMAT, read_state, write_json
 
 REFRESH_SECONDS = 1.0
 

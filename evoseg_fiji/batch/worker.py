@@ -9,9 +9,9 @@ from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.resume import fingerprint, in_todays_terms
 from evoseg_fiji.batch.signals import Signals
 from evoseg_fiji.batch.workflows import Job, Means, workflow_of
-from evoseg_fiji.errors import EvosegError
-from evoseg_fiji.io.results import Output, Row
-from evoseg_fiji.progress import silent
+from evoseg_fiji.core.errors import EvosegError
+from evoseg_fiji.core.progress import silent
+from evoseg_fiji.export.output import Output, Row
 
 
 @dataclass(frozen=True)

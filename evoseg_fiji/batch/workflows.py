@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.progress import OnProgress
 from evoseg_fiji.cornea.settings import CorneaSettings
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.progress import OnProgress
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 _GB = 1 << 30
@@ -140,7 +140,7 @@ class Cornea(Workflow):
         return min(len(jobs) // 8, memory // (_GB // 2 + 100 * _largest(jobs)))
 
     def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
-        from evoseg_fiji.cornea.workflow import analyze_field
+        from evoseg_fiji.cornea.pipeline import analyze_field
 
         files: dict[str, Any] = job.files
         return analyze_field(**files, settings=job.settings, name=job.name, progress=means.progress)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.cli.parser import build_parser
-from evoseg_fiji.errors import EngineError, InputError
+from evoseg_fiji.core.errors import EngineError, InputError
 
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 

@@ -14,8 +14,8 @@ from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import WORKFLOWS
 from evoseg_fiji.cli.display import say, shown_progress
 from evoseg_fiji.cli.options import given_settings
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.execution.cluster import connect
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.executor.cluster import connect
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 _FAILURES_REPEATED = 10

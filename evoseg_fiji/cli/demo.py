@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from evoseg_fiji.export.folders import ConflictError, ResultFolder, digest
+from evoseg_fiji.export.output import Output
 from evoseg_fiji.io.images import write_labels
-from evoseg_fiji.io.results import Output
-from evoseg_fiji.io.results_folder import ConflictError, ResultFolder, digest
 from evoseg_fiji.io.seeds import write_seeds
 from evoseg_fiji.synthetic import make_tube
 

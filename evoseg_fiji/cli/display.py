@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import TextIO
 
-from evoseg_fiji.progress import OnProgress, Progress
+from evoseg_fiji.core.progress import OnProgress, Progress
 
 _STEP_SECONDS = 2.0
 _HEARTBEAT_SECONDS = 60.0

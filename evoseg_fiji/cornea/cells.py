@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import ndimage
 
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.progress import OnProgress, Progress, silent
+from evoseg_fiji.core.regions import components
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.focus import CLEAR, Focus, assess
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts, whole_regions
 from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nearest
 from evoseg_fiji.cornea.survey import Survey
-from evoseg_fiji.model import Array
-from evoseg_fiji.progress import OnProgress, Progress, silent
-from evoseg_fiji.regions import components
 
 _CELL_WIDTH = 17.5  # in pixels: what the image is scaled to for the network
 _NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from evoseg_fiji.model import Array
-from evoseg_fiji.regions import Box
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.regions import Box
 
 _STROKE = 9  # pixels; what is thinner than this on a blank ground is print
 _SHORTEST = 24  # pixels; a shorter blank piece is a saturated spot

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, whole_regions
-from evoseg_fiji.model import Array
 
 _REACH = 0.62  # from a regular hexagon's centre to its corners, in cell widths
 _OFF_CENTRE = 0.2  # in cell widths

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from evoseg_fiji.core.jit import kernel
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.outlines import Outlines
 from evoseg_fiji.cornea.settings import CorneaPaperSettings, Weighting
 from evoseg_fiji.evolution.polygons import Problems
-from evoseg_fiji.jit import kernel
-from evoseg_fiji.model import Array
 
 _MISFIT = 0.006
 """The mean squared distance from outline to polygon, over the area, that is worth one corner."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from evoseg_fiji.jit import kernel
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.jit import kernel
+from evoseg_fiji.core.model import Array
 
 _LEVELS = 1024
 

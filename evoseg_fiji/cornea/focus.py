@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.regions import reaching
 from evoseg_fiji.cornea.network import resize
-from evoseg_fiji.model import Array
-from evoseg_fiji.regions import reaching
 
 CLEAR = 0.3
 """The clarity above which cells are counted."""

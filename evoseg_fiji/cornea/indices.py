@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.model import Array
 
 FEWEST_FOR_VERDICT = 50
 _METHOD_ERROR = 0.015

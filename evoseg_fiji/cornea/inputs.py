@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.io.rois import read_mask, read_points
-from evoseg_fiji.model import Array
 
 
 def load_region(roi: Any, shape: tuple[int, ...]) -> Array | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.model import Array
 
 
 @dataclass(frozen=True)

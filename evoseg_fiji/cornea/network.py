@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.model import Array
 
 SIZE_BINS = 5.0 * 2.0 ** (np.arange(16) / 4)
 """The cell widths in pixels that the scout network tells apart."""
@@ -69,7 +69,7 @@ def _spans(side: int, step: int) -> list[tuple[slice, slice, slice]]:
 def _session(name: Name) -> Any:
     import onnxruntime
 
-    from evoseg_fiji.execution.resources import usable_cpus
+    from evoseg_fiji.core.executor.resources import usable_cpus
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evoseg_fiji.jit import kernel
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.jit import kernel
+from evoseg_fiji.core.model import Array
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, whole_regions
 from evoseg_fiji.cornea.settings import CorneaPaperSettings
-from evoseg_fiji.model import Array
 
 _NIBLACK = 0.2  # standard deviations from the local mean towards the borders
 _SPECK = 12  # pixels

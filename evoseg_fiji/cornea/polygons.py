@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evoseg_fiji.core.executor.resources import usable_cpus
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.progress import OnProgress, Progress
+from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.cornea.fitness import corner_weights, junction_fitness, overlap_fitness
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of
 from evoseg_fiji.cornea.outlines import trace
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.evolution.polygons import Strategy, evolve
-from evoseg_fiji.execution.resources import usable_cpus
-from evoseg_fiji.model import Array
-from evoseg_fiji.progress import OnProgress, Progress
-from evoseg_fiji.threads import thread_map
 
 _BATCH = 96
 _FUTILE_CHILDREN = 300  # in a row, after which the default strategy has converged

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.cornea.indices import Tally, indices
-from evoseg_fiji.cornea.result import PooledCornea
-from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.planes import read_plane
+from evoseg_fiji.results.cornea import PooledCornea
 
 _PER_FIELD = [
     "sample",

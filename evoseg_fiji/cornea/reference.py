@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.mosaic import areas_of, contacts, whole_regions
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.model import Array
 
 
 def compare_corners(labels: Array, corners: Array, reference: Array) -> dict[str, Any]:

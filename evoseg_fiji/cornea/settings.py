@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from evoseg_fiji.checks import need_between, need_choice, need_positive, need_whole
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.checks import need_between, need_choice, need_positive, need_whole
+from evoseg_fiji.core.errors import InputError
 
 _PIXEL_SIZES = (0.02, 20.0)  # µm; a cell is 1,000 pixels wide at the one, and 1 at the other
 

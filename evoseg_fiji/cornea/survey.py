@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.network import SIZE_BINS, predict, resize
-from evoseg_fiji.model import Array
 
 _PER_OCTAVE = 4
 _SMALLEST_SIDE = 56

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.mosaic import areas_of, whole_regions
-from evoseg_fiji.model import Array
 
 
 @dataclass(frozen=True)

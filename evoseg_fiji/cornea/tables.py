@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts
 from evoseg_fiji.cornea.polygons import Fit
-from evoseg_fiji.model import Array
 
 _STRIP = 256  # rows at a time, to bound memory
 

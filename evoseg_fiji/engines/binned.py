@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
 from evoseg_fiji.engines.protocol import Engine, Outcome, Poll, Trial
-from evoseg_fiji.model import Array, Seeds, Stack, Surfaces
 
 
 @dataclass(frozen=True)

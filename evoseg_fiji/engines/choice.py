@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evoseg_fiji.core.model import Stack
     from evoseg_fiji.engines.protocol import Engine
-    from evoseg_fiji.model import Stack
     from evoseg_fiji.tissue.settings import SegmentSettings
 
 

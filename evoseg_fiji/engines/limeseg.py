@@ -15,9 +15,9 @@ import jpype
 import numpy as np
 from scyjava import jimport
 
+from evoseg_fiji.core.model import Stack, Surfaces
 from evoseg_fiji.engines.protocol import UNBUILT, Outcome, Poll, Trial, drive
 from evoseg_fiji.fiji.gateway import require_limeseg
-from evoseg_fiji.model import Stack, Surfaces
 
 _POLL_SECONDS = 0.2
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-from evoseg_fiji.model import Seeds, Surfaces
+from evoseg_fiji.core.model import Seeds, Surfaces
 
 RELAXATION_STEPS = 500
 SLICE_STEPS = 20

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
+from evoseg_fiji.core.jit import inline
 from evoseg_fiji.engines.elementwise import Flag, Real, root, voxel, where
-from evoseg_fiji.jit import inline
 
 Surfel = tuple[Real, Real, Real, Real, Real, Real, Real, Real]
 Vector = tuple[Real, Real, Real]

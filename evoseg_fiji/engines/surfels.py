@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Stack, Surfaces
 from evoseg_fiji.engines.protocol import Trial
 from evoseg_fiji.engines.rules import AGE, CELL, Physics
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.model import Array, Stack, Surfaces
 
 
 def probe_image(stack: Stack) -> Array:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.evolution.genes import Gene, Genotype, typeable
-from evoseg_fiji.model import Array
 
 BROOD = 200
 MUTATION = 0.15

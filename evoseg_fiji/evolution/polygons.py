@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evoseg_fiji.jit import kernel
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.jit import kernel
+from evoseg_fiji.core.model import Array
 
 _SHRINK = 0.82
 _WINDOW = 5  # generations over which successes are counted

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from roifile import ROI_TYPE, ImagejRoi
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.fiji.java import Java, LocalJava, is_java
 from evoseg_fiji.io.calibration import Calibration, convert
 from evoseg_fiji.io.images import read_stack
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.io.source import Index, Source, name_axes
-from evoseg_fiji.model import Array, Seeds, Stack
 
 DEPTH_IS_SET = "evoseg_depth_is_set"
 """A property of the images that we open in Fiji."""

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.fiji.java import Java, is_headless
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evoseg_fiji.errors import EngineError
+from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.fiji import folder
 from evoseg_fiji.fiji.install import check_menus
 
@@ -62,9 +62,9 @@ def _segment_ball(home: Path) -> str:
     """Grow one seed to a bright shell of radius 12."""
     import numpy as np
 
+    from evoseg_fiji.core.model import Seeds, Stack
     from evoseg_fiji.engines.limeseg import LimeSegEngine
     from evoseg_fiji.engines.protocol import Params, Trial
-    from evoseg_fiji.model import Seeds, Stack
 
     distance = np.linalg.norm(np.indices((33, 33, 33)) - 16, axis=0)
     engine = LimeSegEngine(Stack(np.exp(-((distance - 12) ** 2) / 2), z_scale=1), home)

@@ -6,7 +6,7 @@ They lie on top after an analysis, so a menu entry must look past them for the i
 from pathlib import Path
 from typing import Any
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.fiji.java import Java
 
 _IS_LABELS = "evoseg_labels"

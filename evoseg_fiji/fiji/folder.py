@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from evoseg_fiji.errors import EngineError
+from evoseg_fiji.core.errors import EngineError
 
 OLDEST_JAVA = 11
 """JPype runs on nothing older."""

@@ -7,8 +7,8 @@ from typing import Any
 import jpype
 import scyjava
 
-from evoseg_fiji.errors import EngineError
-from evoseg_fiji.execution.resources import usable_cpus, usable_memory
+from evoseg_fiji.core.errors import EngineError
+from evoseg_fiji.core.executor.resources import usable_cpus, usable_memory
 from evoseg_fiji.fiji import folder
 
 _started: dict[Path, Any] = {}

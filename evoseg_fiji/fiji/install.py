@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from evoseg_fiji.errors import EngineError, InputError
+from evoseg_fiji.core.errors import EngineError, InputError
+from evoseg_fiji.export.folders import digest
 from evoseg_fiji.fiji import folder, maven
-from evoseg_fiji.io.results_folder import digest
 
 _OURS = "lib/evoseg"
 _MENU = "scripts/Plugins/EvoSeg"

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.model import Array
 
 
 class Java(Protocol):

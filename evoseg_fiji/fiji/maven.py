@@ -6,7 +6,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from evoseg_fiji.errors import EngineError
+from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.fiji import folder
 
 _VERSIONS = {folder.IMGLYB: "2.0.1", folder.UNSAFE: "1.1.0"}

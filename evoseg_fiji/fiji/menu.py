@@ -11,8 +11,10 @@ import pandas as pd
 from evoseg_fiji.batch import run_batch
 from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.workflows import MeasureSettings
+from evoseg_fiji.core.errors import EngineError, EvosegError, InputError
+from evoseg_fiji.core.progress import Progress
 from evoseg_fiji.cornea.settings import CorneaSettings
-from evoseg_fiji.errors import EngineError, EvosegError, InputError
+from evoseg_fiji.export.folders import ConflictError
 from evoseg_fiji.fiji import convert, family, show
 from evoseg_fiji.fiji.dialog import Cancelled, Dialog, Options
 from evoseg_fiji.fiji.doctor import diagnose
@@ -20,8 +22,6 @@ from evoseg_fiji.fiji.java import Java, LocalJava, is_headless
 from evoseg_fiji.fiji.status import StatusBar
 from evoseg_fiji.io import rois
 from evoseg_fiji.io.folders import image_name
-from evoseg_fiji.io.results_folder import ConflictError
-from evoseg_fiji.progress import Progress
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 
@@ -116,7 +116,7 @@ def _segment(call: _Call) -> None:
 
 
 def _cornea(call: _Call) -> None:
-    from evoseg_fiji.cornea.workflow import analyze_field
+    from evoseg_fiji.cornea.pipeline import analyze_field
 
     source, imp = call.image()
     region = None

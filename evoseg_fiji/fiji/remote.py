@@ -15,9 +15,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.fiji import menu
 from evoseg_fiji.fiji.java import signed
-from evoseg_fiji.model import Array
 
 _SCALARS = {b"Z": ">?", b"I": ">q", b"D": ">d"}
 _ARRAYS = {b"b": "i1", b"s": "i2", b"i": "i4", b"f": "f4", b"d": "f8"}

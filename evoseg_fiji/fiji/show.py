@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evoseg_fiji.colours import label_colour
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.colours import label_colour
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Stack, Surfaces
 from evoseg_fiji.fiji import family, windows
 from evoseg_fiji.fiji.java import Java, LocalJava, is_headless, is_java
-from evoseg_fiji.model import Stack, Surfaces
 
 if TYPE_CHECKING:
-    from evoseg_fiji.cornea.result import CorneaField
-    from evoseg_fiji.tissue.result import Segmentation
+    from evoseg_fiji.results.cornea import CorneaField
+    from evoseg_fiji.results.segmentation import Segmentation
 
 
 class Shown(NamedTuple):

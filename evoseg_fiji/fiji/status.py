@@ -4,8 +4,8 @@ import time
 from dataclasses import replace
 
 from evoseg_fiji.cli.display import line
+from evoseg_fiji.core.progress import Progress
 from evoseg_fiji.fiji.java import Java
-from evoseg_fiji.progress import Progress
 
 _REFRESH_SECONDS = 0.1
 

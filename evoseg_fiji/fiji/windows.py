@@ -9,11 +9,11 @@ from roifile import ImagejRoi
 from scipy import ndimage
 from skimage.measure import find_contours
 
-from evoseg_fiji.colours import label_colour
+from evoseg_fiji.core.colours import label_colour
+from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.fiji.convert import DEPTH_IS_SET
 from evoseg_fiji.fiji.java import Java
 from evoseg_fiji.io.rois import polygon_roi
-from evoseg_fiji.model import Array, Stack
 
 _LUT = np.round(np.array([(0, 0, 0), *map(label_colour, range(1, 256))]) * 255).astype(np.uint8)
 

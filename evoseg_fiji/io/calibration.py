@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 
 _MICRONS = {
     symbol: factor

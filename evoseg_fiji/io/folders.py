@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.formats import IMAGE_SUFFIXES, open_file
 from evoseg_fiji.io.reading import reading
 from evoseg_fiji.io.source import Index, Source, shared_palette
-from evoseg_fiji.model import Array
 
 _NUMBER = re.compile(r"(\d+)")
 

@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.calibration import Calibration, convert
 from evoseg_fiji.io.reading import reading
 from evoseg_fiji.io.source import Index, Source, name_axes
 from evoseg_fiji.io.tiff import open_tiff
-from evoseg_fiji.model import Array
 
 
 def _extra(module: str, path: Path) -> Any:

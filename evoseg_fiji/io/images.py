@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.io import pixels
 from evoseg_fiji.io.calibration import Calibration, check_positive, check_scales
 from evoseg_fiji.io.source import Source
-from evoseg_fiji.model import Array, Stack
 
 
 @dataclass(frozen=True)

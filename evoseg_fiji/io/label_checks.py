@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.model import Array
-from evoseg_fiji.regions import Box, cell_boxes
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.regions import Box, cell_boxes
 
 MOST_OVERLAP = 30
 """The cells' bounding boxes cover the stack less often than this. Grey levels' boxes do not."""

@@ -12,12 +12,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from evoseg_fiji.colours import label_colour
+from evoseg_fiji.core.colours import label_colour
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Surfaces
 from evoseg_fiji.engines.protocol import Params
-from evoseg_fiji.errors import InputError
 from evoseg_fiji.io.ply import read_ply, write_ply
 from evoseg_fiji.io.reading import reading
-from evoseg_fiji.model import Surfaces
 
 SETTINGS = "LimeSegParams.xml"
 SURFEL = "x y z nx ny nz"

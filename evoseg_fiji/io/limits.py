@@ -1,6 +1,6 @@
 """The largest inputs accepted. Each is checked on a header, before memory is taken."""
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 
 MAX_VOXELS = 2_000_000_000
 """One channel of one frame of a stack."""

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.folders import image_name, is_folder, open_folder
 from evoseg_fiji.io.formats import open_file
 from evoseg_fiji.io.limits import MAX_PIXELS, MAX_VOXELS, check_limit
 from evoseg_fiji.io.source import Source, array_source
-from evoseg_fiji.model import Array
 
 
 def open_source(image: Any, *, planar: bool = False) -> AbstractContextManager[Source]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io import pixels
 from evoseg_fiji.io.calibration import Calibration, check_positive
-from evoseg_fiji.model import Array
 
 COARSEST_PIXEL = 20.0
 """In µm. One such pixel would cover a whole cell, so a file that states more is wrong."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.recfunctions import unstructured_to_structured
 
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.model import Array
 
 _TRIANGLE = np.dtype([("corners", "u1"), ("vertices", "<i4", 3)])
 

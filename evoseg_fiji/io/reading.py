@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from evoseg_fiji.errors import EvosegError, InputError
+from evoseg_fiji.core.errors import EvosegError, InputError
 
 
 @contextmanager

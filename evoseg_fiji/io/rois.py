@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.limits import MAX_ROI_BYTES, MAX_ROIS, check_limit
 from evoseg_fiji.io.reading import reading
-from evoseg_fiji.model import Array
 
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
 

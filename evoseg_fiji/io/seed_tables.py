@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Seeds
 from evoseg_fiji.io.calibration import microns_per
 from evoseg_fiji.io.images import FileStack
 from evoseg_fiji.io.tables import Table
-from evoseg_fiji.model import Array, Seeds
 
 _QUANTITIES = ("x", "y", "z", "radius")
 _VOXEL_UNITS = ("px", "pixel", "pixels", "voxel", "voxels")

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from roifile import ImagejRoi
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.io import rois
 from evoseg_fiji.io.images import FileStack
 from evoseg_fiji.io.limits import MAX_SEEDS, check_limit
 from evoseg_fiji.io.seed_tables import COLUMNS, seeds_from_table
 from evoseg_fiji.io.tables import Table, column_name, read_table, write_table
-from evoseg_fiji.model import Array, Seeds, Stack
 
 _SLICE_IN_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.calibration import Calibration, convert
-from evoseg_fiji.model import Array
 
 Index = tuple[int | slice, ...]
 

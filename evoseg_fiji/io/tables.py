@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.io.limits import MAX_TABLE_BYTES, check_limit
 from evoseg_fiji.io.reading import reading
 

@@ -12,10 +12,10 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.calibration import Calibration, convert
 from evoseg_fiji.io.source import MOST_CHANNELS, Index, Source, shared_palette
-from evoseg_fiji.model import Array
 
 
 @contextmanager

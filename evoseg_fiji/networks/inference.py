@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from evoseg_fiji.execution.resources import usable_cpus
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.executor.resources import usable_cpus
+from evoseg_fiji.core.model import Array
 
 
 @dataclass(frozen=True)

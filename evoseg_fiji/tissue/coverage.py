@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from evoseg_fiji.model import Array, Seeds, Stack, Surfaces
-from evoseg_fiji.regions import Box
+from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
+from evoseg_fiji.core.regions import Box
 
 LEAST_PADDING = 0.001
 """A smaller share of the voxels is noise or dead pixels."""

@@ -2,8 +2,8 @@
 
 import math
 
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.execution.resources import usable_memory
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.executor.resources import usable_memory
 
 LIBRARY_BYTES = 250_000_000
 BYTES_PER_SURFEL = 600

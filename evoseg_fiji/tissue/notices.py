@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from evoseg_fiji.engines.protocol import Params
-from evoseg_fiji.tissue.problem import VIABLE_RADIUS, Problem
-from evoseg_fiji.tissue.scoring import Score
+from evoseg_fiji.tissue.search.problem import VIABLE_RADIUS, Problem
+from evoseg_fiji.tissue.search.scoring import Score
 
 LIMESEG_RATE = 500_000
 """Surfel steps per second of LimeSeg on two cores."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from evoseg_fiji import checks
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core import checks
+from evoseg_fiji.core.errors import InputError
 
 EngineName = Literal["builtin", "limeseg", "hybrid", "cuda"]
 Preset = Literal["auto", "paper"]

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from evoseg_fiji.batch.workflows import Segment
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.progress import Progress
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.progress import Progress
 
 IMPORTABLE = Path(__file__).with_name("importable")
 

@@ -13,7 +13,7 @@ import pytest
 
 from evoseg_fiji.batch.workflows import WORKFLOWS, Segment
 from evoseg_fiji.cli import display, main
-from evoseg_fiji.progress import Progress
+from evoseg_fiji.core.progress import Progress
 from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
 
 pytestmark = pytest.mark.usefixtures("toy")

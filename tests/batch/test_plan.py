@@ -10,7 +10,7 @@ import tifffile
 from evoseg_fiji.batch import run_batch
 from evoseg_fiji.batch.plan import plan_jobs
 from evoseg_fiji.batch.workflows import WORKFLOWS
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 pytestmark = pytest.mark.usefixtures("toy")

@@ -7,9 +7,9 @@ from functools import partial
 import psutil
 import pytest
 
-from evoseg_fiji.errors import EngineError, InputError
-from evoseg_fiji.execution import slots
-from evoseg_fiji.execution.pool import ATTEMPTS, Lost, SpreadPool, open_pool
+from evoseg_fiji.core.errors import EngineError, InputError
+from evoseg_fiji.core.executor import slots
+from evoseg_fiji.core.executor.pool import ATTEMPTS, Lost, SpreadPool, open_pool
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -115,8 +115,8 @@ def test_the_item_of_a_killed_dask_worker_goes_to_another(
 # With no `if __name__ == "__main__"`, as users write their scripts.
 SCRIPT = """
 import functools, sys, toy_worker
-from evoseg_fiji.execution.cluster import connect
-from evoseg_fiji.execution.pool import open_pool
+from evoseg_fiji.core.executor.cluster import connect
+from evoseg_fiji.core.executor.pool import open_pool
 client = connect(sys.argv[2]) if sys.argv[2] else None
 factory = functools.partial(toy_worker.ToyWorker, sys.argv[1])
 with open_pool(factory, workers=2, client=client) as pool:

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from evoseg_fiji.execution import resources
-from evoseg_fiji.execution.resources import usable_cpus, usable_memory
+from evoseg_fiji.core.executor import resources
+from evoseg_fiji.core.executor.resources import usable_cpus, usable_memory
 
 GB = 1 << 30
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.io.checkpoint import Checkpoint
-from evoseg_fiji.io.results import save_result
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.export.checkpoint import Checkpoint
+from evoseg_fiji.export.output import save_result
 
 
 def result(text="labels", **record):

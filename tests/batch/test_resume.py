@@ -14,9 +14,9 @@ import pytest
 from hypothesis import strategies as st
 
 from evoseg_fiji.batch import run_batch
-from evoseg_fiji.errors import InputError
-from evoseg_fiji.io.results import Output, read_record, save_result, shareable_path
-from evoseg_fiji.io.results_folder import ResultFolder
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.export.folders import ResultFolder
+from evoseg_fiji.export.output import Output, read_record, save_result, shareable_path
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 pytestmark = pytest.mark.usefixtures("toy")

@@ -12,9 +12,9 @@ from skimage.segmentation import expand_labels, watershed
 from stacks import NAMES, load
 
 import evoseg_fiji as evo
-from evoseg_fiji.regions import ball_diameter
-from evoseg_fiji.tissue.compare import compare
-from evoseg_fiji.tissue.labels import surfaces_to_labels
+from evoseg_fiji.core.regions import ball_diameter
+from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
+from evoseg_fiji.tissue.measuring.compare import compare
 
 
 def jaccard(labels, truth):

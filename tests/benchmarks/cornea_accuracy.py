@@ -15,6 +15,7 @@ import numpy as np
 from scipy import ndimage
 
 from evoseg_fiji import analyze_cornea
+from evoseg_fiji.core.progress import silent
 from evoseg_fiji.cornea import cells, paper
 from evoseg_fiji.cornea.mosaic import contacts
 from evoseg_fiji.cornea.network import resize
@@ -25,7 +26,6 @@ from evoseg_fiji.cornea.synthetic import make_cornea
 from evoseg_fiji.io.folders import list_images
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.io.planes import read_plane
-from evoseg_fiji.progress import silent
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 DATA = SHARED / "data" / "cornea"

@@ -19,10 +19,10 @@ from evoseg_fiji.engines.binned import BinnedEngine
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.protocol import Params
 from evoseg_fiji.io.images import read_label_array
-from evoseg_fiji.tissue.compare import compare
-from evoseg_fiji.tissue.problem import Problem
-from evoseg_fiji.tissue.runner import Runner
-from evoseg_fiji.tissue.scoring import Task
+from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.search.problem import Problem
+from evoseg_fiji.tissue.search.runner import Runner
+from evoseg_fiji.tissue.search.scoring import Task
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 NAMES = ["gland_a", "gland_b", "gland_c", "gland_d", "worm", "organoid"]

@@ -20,9 +20,9 @@ from evoseg_fiji.engines.protocol import Params
 from evoseg_fiji.evolution.genes import Gene
 from evoseg_fiji.evolution.guided import GuidedAlgorithm
 from evoseg_fiji.evolution.paper import PaperAlgorithm, Rules
-from evoseg_fiji.tissue.problem import Problem
-from evoseg_fiji.tissue.runner import Runner
-from evoseg_fiji.tissue.scoring import Task
+from evoseg_fiji.tissue.search.problem import Problem
+from evoseg_fiji.tissue.search.runner import Runner
+from evoseg_fiji.tissue.search.scoring import Task
 from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
 
 BUDGET, SEEDS = 48, 3

@@ -54,9 +54,9 @@ def run(folder):
     import pandas as pd
 
     from evoseg_fiji.engines.protocol import Params
-    from evoseg_fiji.io.meshes import write_meshes
-    from evoseg_fiji.report.segmentation import write_report
-    from evoseg_fiji.tissue.measures import measure_cells
+    from evoseg_fiji.export.meshes import write_meshes
+    from evoseg_fiji.export.report.segmentation import write_report
+    from evoseg_fiji.tissue.measuring.cells import measure_cells
 
     with (folder / "case.pickle").open("rb") as file:
         stack, labels, seeds = pickle.load(file)

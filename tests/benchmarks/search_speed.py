@@ -18,7 +18,7 @@ import tifffile
 from stacks import load
 
 from evoseg_fiji.io.seeds import write_seeds
-from evoseg_fiji.tissue.compare import compare
+from evoseg_fiji.tissue.measuring.compare import compare
 
 
 def prepare(name, folder):

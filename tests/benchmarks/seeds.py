@@ -13,9 +13,9 @@ import numpy as np
 from stacks import NAMES, load
 
 import evoseg_fiji as evo
-from evoseg_fiji.model import Seeds
+from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.compare import compare
+from evoseg_fiji.tissue.measuring.compare import compare
 from evoseg_fiji.tissue.seeding import find_seeds
 
 

@@ -3,12 +3,12 @@ import pytest
 from skimage.draw import polygon2mask
 
 from evoseg_fiji import analyze_cornea
+from evoseg_fiji.core.progress import silent
 from evoseg_fiji.cornea import paper, polygons
 from evoseg_fiji.cornea.fitness import corner_weights, overlap_fitness
 from evoseg_fiji.cornea.mosaic import Mosaic
 from evoseg_fiji.cornea.outlines import trace
 from evoseg_fiji.cornea.settings import CorneaPaperSettings, CorneaSettings
-from evoseg_fiji.progress import silent
 
 
 def regular(corners, radius=40):

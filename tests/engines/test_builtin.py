@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.binned import Binned, BinnedEngine
 from evoseg_fiji.engines.builtin.engine import BuiltinEngine, BuiltinRun
 from evoseg_fiji.engines.builtin.store import KEPT
 from evoseg_fiji.engines.protocol import Params, Trial
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels
-from evoseg_fiji.model import Seeds, Stack
 from evoseg_fiji.synthetic import make_tube
 
 CENTRE = Seeds(np.array([[12.0, 24, 24]]), np.array([6.0]))

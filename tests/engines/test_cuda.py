@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import evoseg_fiji as evo
+from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.cuda.availability import check_gpu
 from evoseg_fiji.engines.protocol import Params, Trial
-from evoseg_fiji.errors import EngineError
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.compare import compare
+from evoseg_fiji.tissue.measuring.compare import compare
 
 try:
     check_gpu()

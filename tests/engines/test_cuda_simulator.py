@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.engines import protocol
 from evoseg_fiji.engines.protocol import Params, Trial
-from evoseg_fiji.model import Seeds, Stack
 
 RELAXATION_STEPS = 2
 
@@ -106,7 +106,7 @@ def test_without_a_gpu_the_message_names_the_way_out():
         [sys.executable, "-c", call], env=environment, capture_output=True, text=True, check=False
     )
     message = done.stderr.splitlines()[-1]
-    assert message.startswith("evoseg_fiji.errors.EngineError: The cuda engine")
+    assert message.startswith("evoseg_fiji.core.errors.EngineError: The cuda engine")
     assert "leave out --engine cuda" in message
 
 

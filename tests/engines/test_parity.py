@@ -7,9 +7,9 @@ import pytest
 import tifffile
 
 import evoseg_fiji as evo
-from evoseg_fiji.model import Surfaces
-from evoseg_fiji.tissue.compare import compare
-from evoseg_fiji.tissue.labels import surfaces_to_labels
+from evoseg_fiji.core.model import Surfaces
+from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
+from evoseg_fiji.tissue.measuring.compare import compare
 
 RUNS = ["gland_a_1", "gland_a_3", "organoid_1", "worm_1", "worm_2"]
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from evoseg_fiji.errors import EngineError
+from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.fiji import folder
 from evoseg_fiji.fiji.install import install
 from evoseg_fiji.io.images import write_labels

@@ -6,7 +6,7 @@ import tifffile
 from scyjava import jimport
 
 import evoseg_fiji as evo
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.fiji.convert import seeds_from_fiji, source_from_fiji, stack_from_fiji
 from evoseg_fiji.io.planes import read_plane
 

@@ -11,7 +11,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import jpype
 import pytest
 
-from evoseg_fiji.errors import EngineError, InputError
+from evoseg_fiji.core.errors import EngineError, InputError
 from evoseg_fiji.fiji import folder, maven
 from evoseg_fiji.fiji.doctor import diagnose
 from evoseg_fiji.fiji.install import check_menus, install, uninstall

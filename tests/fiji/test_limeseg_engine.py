@@ -12,18 +12,18 @@ import pytest
 from scyjava import jimport
 
 from evoseg_fiji import segment
+from evoseg_fiji.core.errors import EngineError
+from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.engines.limeseg import LimeSegEngine
 from evoseg_fiji.engines.protocol import Params, Trial
-from evoseg_fiji.errors import EngineError
 from evoseg_fiji.fiji.doctor import diagnose
 from evoseg_fiji.fiji.gateway import start_fiji
-from evoseg_fiji.fiji.sphere_seg import write_dialog_seeds
 from evoseg_fiji.io.images import read_label_array, read_stack, write_labels
 from evoseg_fiji.io.seeds import read_seeds
-from evoseg_fiji.model import Seeds, Stack
-from evoseg_fiji.tissue import runner
-from evoseg_fiji.tissue.compare import compare
-from evoseg_fiji.tissue.labels import surfaces_to_labels
+from evoseg_fiji.io.sphere_seg import write_dialog_seeds
+from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
+from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.search import runner
 
 pytestmark = pytest.mark.limeseg
 
@@ -160,7 +160,7 @@ def test_a_worker_that_dies_or_hangs_is_replaced(fiji_home, tube, monkeypatch, f
     def strike(progress):
         if progress.best and not struck:
             children = psutil.Process().children()
-            struck.extend(c for c in children if "evoseg_fiji.execution.serve" in c.cmdline())
+            struck.extend(c for c in children if "evoseg_fiji.core.executor.serve" in c.cmdline())
             getattr(struck[0], fate)()
 
     options = {"generations": 3, "population": 4, "steps": 40, "time_limit": 15}

@@ -13,9 +13,9 @@ from scyjava import jimport
 
 from evoseg_fiji.batch.workflows import MeasureSettings
 from evoseg_fiji.cli import main
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.cornea.synthetic import make_cornea
-from evoseg_fiji.errors import InputError
 from evoseg_fiji.fiji import folder
 from evoseg_fiji.fiji.dialog import Dialog, Options
 from evoseg_fiji.fiji.java import LocalJava

@@ -7,7 +7,8 @@ import tifffile
 import xarray as xr
 from PIL import Image
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Stack
 from evoseg_fiji.io.folders import image_name, is_folder_of_planes, list_images
 from evoseg_fiji.io.images import (
     count_frames,
@@ -18,7 +19,6 @@ from evoseg_fiji.io.images import (
     write_label_film,
     write_labels,
 )
-from evoseg_fiji.model import Stack
 
 FILM = np.random.default_rng(0).integers(1, 60000, (2, 11, 3, 12, 14), np.uint16)  # TZCYX
 ZYX = FILM[1, :, 2]

@@ -7,10 +7,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Stack
 from evoseg_fiji.io.images import write_labels
 from evoseg_fiji.io.planes import read_plane
-from evoseg_fiji.model import Stack
 
 RGBA = np.random.default_rng(0).integers(0, 65535, (20, 30, 4), np.uint16)
 GREY = RGBA[..., 0].astype(np.uint8)

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from roifile import ROI_TYPE, ImagejRoi
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.io import rois
 from evoseg_fiji.io.images import FileStack, read_stack
 from evoseg_fiji.io.seeds import read_seeds, write_seeds
-from evoseg_fiji.model import Seeds
 
 STACK = FileStack(np.zeros((10, 40, 50)), 4, 0.5, fiji_pixel_width=0.5)
 FILM = replace(STACK, channels=2, frames=3, frame=2)

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.io import tables
 from evoseg_fiji.io.tables import read_table, write_table
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import zarr
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.io.images import read_stack
 
 CZYX = np.random.default_rng(0).integers(1, 4000, (2, 5, 6, 8), np.uint16)

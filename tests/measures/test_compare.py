@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 from scipy.optimize import linear_sum_assignment
 
 from evoseg_fiji import InputError
-from evoseg_fiji.tissue.compare import compare
 from evoseg_fiji.tissue.measuring import compare_files
+from evoseg_fiji.tissue.measuring.compare import compare
 
 small_labels = arrays(np.uint8, (2, 3, 4), elements=st.integers(0, 5))
 

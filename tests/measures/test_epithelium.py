@@ -7,9 +7,9 @@ from scipy.spatial import cKDTree
 from skimage.segmentation import find_boundaries
 
 from evoseg_fiji import InputError
-from evoseg_fiji.model import Stack
+from evoseg_fiji.core.model import Stack
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measures import measure_cells
+from evoseg_fiji.tissue.measuring.cells import measure_cells
 
 INNER, OUTER, RING, AROUND = 10, 26, 14, 8
 

@@ -9,9 +9,9 @@ import pytest
 import tifffile
 
 from evoseg_fiji import InputError
+from evoseg_fiji.core.model import Surfaces
 from evoseg_fiji.engines.protocol import Params
 from evoseg_fiji.io.limeseg_state import read_state, write_state
-from evoseg_fiji.model import Surfaces
 from evoseg_fiji.tissue.measuring import compare_files, measure
 
 PARAMS, Z_SCALE, SHAPE = Params(1.5, 0.015625, 2.0), 2.0, (16, 32, 64)

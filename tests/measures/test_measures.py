@@ -9,9 +9,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.ndimage import distance_transform_edt
 from scipy.spatial.transform import Rotation
 
-from evoseg_fiji.model import Stack
-from evoseg_fiji.tissue.gaps import bridge_gaps
-from evoseg_fiji.tissue.measures import measure_cells
+from evoseg_fiji.core.model import Stack
+from evoseg_fiji.tissue.measuring.cells import measure_cells
+from evoseg_fiji.tissue.measuring.gaps import bridge_gaps
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=25)
 z_scales = st.sampled_from([0.5, 1.0, 2.39, 4.0])

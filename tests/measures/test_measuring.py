@@ -6,11 +6,11 @@ import pytest
 import tifffile
 
 from evoseg_fiji import InputError
+from evoseg_fiji.core.model import Stack
 from evoseg_fiji.io.images import write_labels
-from evoseg_fiji.model import Stack
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measures import measure_cells
 from evoseg_fiji.tissue.measuring import measure
+from evoseg_fiji.tissue.measuring.cells import measure_cells
 
 
 @pytest.fixture(scope="module")

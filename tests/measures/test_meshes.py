@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from evoseg_fiji.io.meshes import cell_meshes, write_meshes
-from evoseg_fiji.model import Stack
+from evoseg_fiji.core.model import Stack
+from evoseg_fiji.export.meshes import cell_meshes, write_meshes
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measures import measure_cells
+from evoseg_fiji.tissue.measuring.cells import measure_cells
 
 
 def test_written_meshes_are_closed_and_agree_with_the_measures(tmp_path):

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from evoseg_fiji.engines.protocol import Params
-from evoseg_fiji.report.page import number
-from evoseg_fiji.report.segmentation import write_report
+from evoseg_fiji.export.report.page import number
+from evoseg_fiji.export.report.segmentation import write_report
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measures import measure_cells
+from evoseg_fiji.tissue.measuring.cells import measure_cells
 
 NAME = 'Drüse <b>1</b> & "2"'
 USE_THE_PAGE = """async () => {

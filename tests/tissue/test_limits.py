@@ -6,9 +6,10 @@ from scipy import ndimage
 
 import evoseg_fiji as evo
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue import problem, workflow
-from evoseg_fiji.tissue.compare import compare
+from evoseg_fiji.tissue import pipeline as workflow
 from evoseg_fiji.tissue.coverage import find_coverage
+from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.search import problem
 
 PINNED = {"d0": 1.2, "pressure": 0.02, "range": 5, "steps": 100}
 

@@ -5,14 +5,14 @@ import pytest
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from evoseg_fiji.errors import InputError
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.io.images import read_label_array, read_stack
 from evoseg_fiji.io.seeds import read_seeds
-from evoseg_fiji.model import Seeds, Stack
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.seed_grid import curvature, make_grid
-from evoseg_fiji.tissue.seed_kernels import descend
 from evoseg_fiji.tissue.seeding import find_seeds, size_seeds, tidy_seeds
+from evoseg_fiji.tissue.seeding.grid import curvature, make_grid
+from evoseg_fiji.tissue.seeding.kernels import descend
 
 
 @pytest.fixture(scope="module")

@@ -8,12 +8,12 @@ import pytest
 import tifffile
 
 import evoseg_fiji as evo
+from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.engines.protocol import Params
-from evoseg_fiji.model import Seeds
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.compare import compare
-from evoseg_fiji.tissue.problem import Problem
-from evoseg_fiji.tissue.runner import Runner
+from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.search.problem import Problem
+from evoseg_fiji.tissue.search.runner import Runner
 from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
 
 QUICK = {"generations": 2, "population": 3, "steps": 150}

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from evoseg_fiji.model import Array
+from evoseg_fiji.core.model import Array
 
 SIDE = 24.0
 GRID = 96

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines.builtin.grid import LINE, Grid
 from evoseg_fiji.engines.builtin.lanes import WIDTH
 from evoseg_fiji.engines.builtin.store import aligned
 from evoseg_fiji.engines.rules import Physics, sample_count
-from evoseg_fiji.model import Array
 
 PAIR_VALUES = 8
 

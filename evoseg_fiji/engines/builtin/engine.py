@@ -8,6 +8,9 @@ from functools import partial
 import numba
 import numpy as np
 
+from evoseg_fiji.core.executor.resources import usable_cpus
+from evoseg_fiji.core.model import Array, Stack, Surfaces
+from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.engines.builtin import sharing, step
 from evoseg_fiji.engines.builtin.bench import Bench
 from evoseg_fiji.engines.builtin.memory import FLAG_SPAN
@@ -15,9 +18,6 @@ from evoseg_fiji.engines.builtin.slots import PATIENCE_PER_SLOT, stocked
 from evoseg_fiji.engines.protocol import UNBUILT, Outcome, Poll, Trial, drive
 from evoseg_fiji.engines.rules import AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces
-from evoseg_fiji.execution.resources import usable_cpus
-from evoseg_fiji.model import Array, Stack, Surfaces
-from evoseg_fiji.threads import thread_map
 
 SURFELS_PER_THREAD = 1000
 """Below this, waiting for each other costs the threads more than they save."""

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evoseg_fiji.core.jit import inline, routine
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines.builtin.lanes import WIDTH, bits, differs
 from evoseg_fiji.engines.builtin.memory import append, fill, load
 from evoseg_fiji.engines.builtin.store import KEPT, NOWHERE, PLACE, aligned, point, signed
 from evoseg_fiji.engines.elementwise import Flag
 from evoseg_fiji.engines.folding import Bins
 from evoseg_fiji.engines.rules import REACH, Vector, dot
-from evoseg_fiji.jit import inline, routine
-from evoseg_fiji.model import Array
 
 LEASH = 0.1
 SPAN = REACH + 2 * LEASH + 0.001

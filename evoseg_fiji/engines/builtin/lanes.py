@@ -13,8 +13,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
+from evoseg_fiji.core.jit import intrinsic
 from evoseg_fiji.engines.elementwise import root, where
-from evoseg_fiji.jit import intrinsic
 
 WIDTH = 8
 ALL_LANES = 2**WIDTH - 1

@@ -3,6 +3,7 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from evoseg_fiji.core.jit import inline, routine
 from evoseg_fiji.engines.builtin.bench import Bench
 from evoseg_fiji.engines.builtin.grid import LEASH, Grid, bin_of, in_span, search, update
 from evoseg_fiji.engines.builtin.lanes import ALL_LANES, WIDTH, bits
@@ -24,7 +25,6 @@ from evoseg_fiji.engines.builtin.store import (
 )
 from evoseg_fiji.engines.elementwise import root
 from evoseg_fiji.engines.rules import CHECK_INTERVAL, dot
-from evoseg_fiji.jit import inline, routine
 
 LEAD = np.float32(0.6 * LEASH)
 """An anchor is cast this far ahead of its surfel, which tends to keep its course."""

@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from evoseg_fiji.core.jit import intrinsic
 from evoseg_fiji.engines.builtin.lanes import FLOAT, INT, INTS, REALS, WIDTH, shuffle, splat
-from evoseg_fiji.jit import intrinsic
 
 FLAG_SPAN = 32
 BYTE, WORD = ir.IntType(8), ir.IntType(64)

@@ -3,6 +3,8 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from evoseg_fiji.core.jit import inline, never_inline, routine
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.builtin.bench import PAIR_VALUES, Bench
 from evoseg_fiji.engines.builtin.grid import LEASH, LINE, Grid
@@ -28,8 +30,6 @@ from evoseg_fiji.engines.builtin.store import (
 )
 from evoseg_fiji.engines.elementwise import Flag, where
 from evoseg_fiji.engines.rules import AGE, CHECK_INTERVAL, ZERO, Felt, Physics, Surfel
-from evoseg_fiji.jit import inline, never_inline, routine
-from evoseg_fiji.model import Array
 
 PAIR_SIZE = PAIR_VALUES * WIDTH
 LEASH_SQUARED = np.float32(LEASH**2)

@@ -7,13 +7,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from evoseg_fiji.core.jit import inline, intrinsic, never_inline, routine
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.builtin.lanes import ALL_LANES, FLOAT, INT, INTS, REALS, WIDTH, bits, splat
 from evoseg_fiji.engines.builtin.memory import WORD, address, prefetch, save
 from evoseg_fiji.engines.elementwise import OUTSIDE, where
 from evoseg_fiji.engines.rules import HALF, ZERO, Physics, Seen, Surfel
-from evoseg_fiji.jit import inline, intrinsic, never_inline, routine
-from evoseg_fiji.model import Array
 
 
 @intrinsic

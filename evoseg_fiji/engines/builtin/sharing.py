@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from evoseg_fiji.core.jit import intrinsic, kernel, routine
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines.builtin.memory import address
-from evoseg_fiji.jit import intrinsic, kernel, routine
-from evoseg_fiji.model import Array
 
 # Each counter has a cache line of its own. A share's holds `first << 32 | end` of its free spans.
 LINE = 16

@@ -3,6 +3,8 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from evoseg_fiji.core.jit import kernel, routine
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines.builtin.grid import BINS_PER_D0, Grid, bin_of, enter, leave
 from evoseg_fiji.engines.builtin.memory import FLAG_SPAN, flag_bits, load, save
 from evoseg_fiji.engines.builtin.store import (
@@ -25,8 +27,6 @@ from evoseg_fiji.engines.builtin.store import (
     signed,
 )
 from evoseg_fiji.engines.rules import AGE, CELL
-from evoseg_fiji.jit import kernel, routine
-from evoseg_fiji.model import Array
 
 BLOCK, FILLED = 64, 40
 """A new store leaves the end of each block of slots for children."""

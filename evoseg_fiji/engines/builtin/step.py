@@ -4,6 +4,8 @@ In each of a step's three stages, what a thread does for one surfel does not dep
 others have done so far. Whoever finishes a stage opens the next.
 """
 
+from evoseg_fiji.core.jit import kernel, routine
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines.builtin import sharing
 from evoseg_fiji.engines.builtin.bench import Bench
 from evoseg_fiji.engines.builtin.grid import Grid
@@ -13,8 +15,6 @@ from evoseg_fiji.engines.builtin.move import move_span
 from evoseg_fiji.engines.builtin.slots import enrol
 from evoseg_fiji.engines.builtin.store import Store
 from evoseg_fiji.engines.rules import Physics
-from evoseg_fiji.jit import kernel, routine
-from evoseg_fiji.model import Array
 
 # Places in `state`. RESTLESS is the last step that left a restless surfel.
 STAGE, SIDE, COUNT, STEPS, LAST_STEP, MOST_SURFELS, PATIENCE = range(7)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from evoseg_fiji.core.jit import inline
+from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines.builtin.lanes import WIDTH
 from evoseg_fiji.engines.builtin.memory import FLAG_SPAN, flag_bits
 from evoseg_fiji.engines.rules import Vector
-from evoseg_fiji.jit import inline
-from evoseg_fiji.model import Array
 
 # Pages of `Store.rows`. A step reads the surfels on one side (0 or 1) and writes the other.
 SURFELS, MARKS, ANCHORS, BORN, PAGES = 0, 2, 3, 4, 5

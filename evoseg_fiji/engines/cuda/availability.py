@@ -4,7 +4,7 @@ import os
 from functools import cache
 from importlib.util import find_spec
 
-from evoseg_fiji.errors import EngineError
+from evoseg_fiji.core.errors import EngineError
 
 _INSTALL = "Run `pip install 'evoseg-fiji[cuda]'`"
 

@@ -10,6 +10,9 @@ import numpy as np
 from numba import config, cuda
 from numba.cuda.cudadrv.driver import CudaAPIError
 
+from evoseg_fiji.core.executor.resources import usable_cpus
+from evoseg_fiji.core.model import Array, Stack, Surfaces
+from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.engines.cuda import layout
 from evoseg_fiji.engines.cuda.availability import refusal
 from evoseg_fiji.engines.cuda.kernel import take_steps
@@ -18,9 +21,6 @@ from evoseg_fiji.engines.folding import FEWEST_BINS, Bins
 from evoseg_fiji.engines.protocol import SLICE_STEPS, UNBUILT, Course, Outcome, Poll, Trial
 from evoseg_fiji.engines.rules import ADULT_AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces
-from evoseg_fiji.execution.resources import usable_cpus
-from evoseg_fiji.model import Array, Stack, Surfaces
-from evoseg_fiji.threads import thread_map
 
 GROWTH = 2 ** -(-SLICE_STEPS // int(ADULT_AGE))
 """The most that a run's surfels can multiply in a slice, as only adults split."""

@@ -11,6 +11,7 @@ from numba import config, cuda
 from numpy import int32 as i32
 from numpy import uint32 as u32
 
+from evoseg_fiji.core.jit import Function, inline, keyed_on_sources
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.cuda.layout import (
     BIN_MASK,
@@ -39,7 +40,6 @@ from evoseg_fiji.engines.cuda.layout import (
     unfolded_bin,
 )
 from evoseg_fiji.engines.rules import AGE, CELL, ZERO, Felt, Physics, Surfel
-from evoseg_fiji.jit import Function, inline, keyed_on_sources
 
 LISTED, MOST_FELT = 32, 96
 """The first is nearly always enough. The second bounds the work in a pile of surfels."""

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import config, cuda
 
+from evoseg_fiji.core.jit import inline
 from evoseg_fiji.engines.elementwise import Real
 from evoseg_fiji.engines.rules import REACH
-from evoseg_fiji.jit import inline
 
 DeviceArray = Any
 

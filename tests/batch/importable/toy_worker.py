@@ -6,8 +6,8 @@ import threading
 import time
 from pathlib import Path
 
-from evoseg_fiji.errors import EngineError, InputError
-from evoseg_fiji.execution.resources import usable_cpus
+from evoseg_fiji.core.errors import EngineError, InputError
+from evoseg_fiji.core.executor.resources import usable_cpus
 
 
 class ToyWorker:

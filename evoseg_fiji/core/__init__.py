@@ -1,0 +1,1 @@
+"""What every layer uses: data types, errors, progress, compilation and the executor."""

@@ -1,0 +1,1 @@
+"""Results on disk and on screen: result folders and their records, meshes and reports."""

@@ -1,0 +1,52 @@
+"""The pictures of a cornea: its polygons, and its sharp area."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from evoseg_fiji.core.model import Array
+
+if TYPE_CHECKING:
+    from evoseg_fiji.results.cornea import CorneaField
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = {
+    4: (213, 94, 0),
+    5: (240, 228, 66),
+    6: (0, 158, 115),
+    7: (0, 114, 178),
+    8: (204, 121, 167),
+}
+BARE, NOT_SHARP = (213, 94, 0), (20, 30, 90)
+
+
+def colour_of(corners: int) -> tuple[int, int, int]:
+    """Counts below 4 and above 8 share those colours."""
+    return COLOURS[min(max(corners, 4), 8)]
+
+
+def draw_overlay(field: "CorneaField", zoom: float = 1.0) -> Image.Image:
+    """The image with each polygon tinted and outlined in the colour of its corner count."""
+    picture = _zoomed(field.image, zoom).convert("RGB")
+    pen = ImageDraw.Draw(picture, "RGBA")
+    thickness = max(1, round((field.record["mean_area_px"] or 0) ** 0.5 * zoom / 28))
+    paths = [((corners[:, ::-1] + 0.5) * zoom).ravel().tolist() for corners in field.polygons]
+    for path in paths:
+        pen.polygon(path, fill=(*colour_of(len(path) // 2), 95))
+    for path in paths:
+        pen.line(path + path[:2], fill=colour_of(len(path) // 2), width=thickness)
+    return picture
+
+
+def draw_sharp_area(field: "CorneaField", zoom: float) -> Image.Image:
+    """The image, tinted outside the sharp area and on bare patches."""
+    picture = _zoomed(field.image, zoom).convert("RGB")
+    for mask, colour in ((~field.sharp, NOT_SHARP), (field.bare, BARE)):
+        picture.paste(colour, mask=_zoomed(mask * np.uint8(150), zoom))
+    return picture
+
+
+def _zoomed(pixels: Array, zoom: float) -> Image.Image:
+    height, width = (max(round(side * zoom), 1) for side in pixels.shape)
+    return Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)

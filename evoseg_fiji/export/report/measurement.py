@@ -1,0 +1,57 @@
+"""The page of `evoseg measure`, and its sections that a segmentation's page has too."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evoseg_fiji.core.model import Stack
+from evoseg_fiji.export.report.charts import BLUE, ORANGE, Chart, Series, histogram
+from evoseg_fiji.export.report.page import write_page
+from evoseg_fiji.export.report.scene import scene
+
+SHOWN = (
+    "label|status|confidence|(volume|surface|height|apical_area|basal_area)_.*|sphericity"
+    "|touches_edge|(apical_|basal_)?neighbours|transitions|scutoid"
+)
+"""The columns of `cells.csv` that the page repeats."""
+
+
+def write_measurement_report(
+    path: Path, labels: Stack, cells: pd.DataFrame, tissue: dict[str, Any]
+) -> None:
+    write_page(
+        path,
+        "measurement.html",
+        title=f"Measures of {labels.name}",
+        scenes={"Cells": scene(labels, len(cells))},
+        measures=measures_section(cells, tissue),
+    )
+
+
+def measures_section(cells: pd.DataFrame, tissue: dict[str, Any]) -> dict[str, Any]:
+    """The values for the macro of the same name in `cells.html`."""
+    column, unit = ("volume_um3", "µm³") if "volume_um3" in cells else ("volume_px3", "px³")
+    whole = cells[cells["touches_edge"].eq(False).fillna(False)]
+    facts = {
+        "Cells": tissue["cells"],
+        "Cut by the image's edge": tissue["cells_at_edge"],
+        f"Median volume of the others, {unit}": tissue[f"median_{column}"],
+    }
+    charts = [histogram("Volumes of whole cells", f"Volume, {unit}", whole[column])]
+    if tissue["single_layer"] and tissue["interior_cells"]:
+        facts |= {
+            "Interior cells": tissue["interior_cells"],
+            "Scutoids among them": f"{tissue['scutoid_share']:.0%}",
+            "Apico-basal transitions per cell": tissue["mean_transitions"],
+        }
+        for side, colour in (("apical", BLUE), ("basal", ORANGE)):
+            counts = tissue[f"{side}_polygons"]
+            bars = Series(list(map(int, counts)), list(counts.values()), "bars", colour=colour)
+            charts.append(Chart(f"{side.title()} polygons", "Sides", "Interior cells", [bars]))
+    return {
+        "facts": facts,
+        "charts": charts,
+        "notes": tissue["notes"],
+        "table": cells.filter(regex=f"^({SHOWN})$"),
+    }

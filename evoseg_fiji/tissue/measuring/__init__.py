@@ -1,0 +1,158 @@
+"""Measuring and comparing labels that already exist, in an image or a LimeSeg state folder."""
+
+import operator
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.model import Array, Stack
+from evoseg_fiji.io.images import inspect_image, read_label_array, read_labels, write_labels
+from evoseg_fiji.io.label_checks import checked_cells
+from evoseg_fiji.io.limeseg_state import State, is_state, read_state
+from evoseg_fiji.tissue.measuring.compare import Comparison, compare
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from evoseg_fiji.tissue.measuring.cells import Measures
+
+
+@dataclass(frozen=True, repr=False)
+class Measurement:
+    """The measures of one label image."""
+
+    labels: Stack
+    measures: "Measures"
+    record: dict[str, Any]
+    """The contents of `result.json`."""
+
+    @property
+    def cells(self) -> "pd.DataFrame":
+        return self.measures.cells
+
+    def summary(self) -> dict[str, Any]:
+        from evoseg_fiji.tissue.measuring.cells import single_figures
+
+        return single_figures(self.measures.tissue)
+
+    def describe(self) -> str:
+        """The main figures and any notes, as one line."""
+        tissue = self.measures.tissue
+        unit = "µm" if self.labels.pixel_size else "pixels, as the pixel size is unknown"
+        sentences = [f"{tissue['cells']} cells, measured in {unit}."]
+        if tissue.get("interior_cells"):
+            sentences.append(
+                f"{tissue['scutoid_share']:.0%} of the layer's {tissue['interior_cells']} "
+                "interior cells are scutoids."
+            )
+        return " ".join(sentences + tissue["notes"])
+
+    def write(self, folder: Path) -> None:
+        from evoseg_fiji.export.meshes import write_meshes
+        from evoseg_fiji.export.report.measurement import write_measurement_report
+        from evoseg_fiji.io.tables import write_table
+
+        if "limeseg" in self.record:
+            write_labels(folder / "labels.tif", self.labels)
+        write_table(folder / "cells.csv", self.cells)
+        write_table(folder / "contacts.csv", self.measures.contacts)
+        write_meshes(folder / "meshes", self.labels)
+        tissue = self.measures.tissue
+        write_measurement_report(folder / "report.html", self.labels, self.cells, tissue)
+
+    def save(self, out: str | Path, overwrite: bool = False) -> Path:
+        """Write all files into `out/<name>/`, which is returned."""
+        from evoseg_fiji.export.output import save_result
+
+        return save_result(self, Path(out) / self.labels.name, overwrite=overwrite)
+
+
+def measure(
+    source: Any,
+    *,
+    lumen: Any = None,
+    image: Any = None,
+    frame: int | None = None,
+    z_scale: float | None = None,
+    pixel_size: float | None = None,
+) -> Measurement:
+    """Measure a label image (a file, an array or a `Stack`) or a LimeSeg state folder.
+
+    Args:
+        source: What to measure. A state folder's cells are the insides of its surfaces.
+        lumen: A mask of the lumen, as a file or an array. Default: found from the labels.
+        image: The stack that was segmented, for its calibration and a state folder's size.
+        frame: The frame of a film or a state folder, from 1. Needed if it has several.
+        z_scale: Voxel depth divided by voxel width. Default: from `image`, or else `source`.
+        pixel_size: Voxel width in µm. Default: likewise, or measures are in pixels.
+    """
+    from evoseg_fiji.tissue.measuring.cells import measure_cells
+
+    settings = {"z_scale": z_scale, "pixel_size": pixel_size, "frame": frame}
+    record: dict[str, Any] = {"complete": True, "settings": settings}
+    shape = None
+    if image is not None:
+        info = inspect_image(image, pixel_size)
+        z_scale, pixel_size = info.z_scale if z_scale is None else z_scale, info.pixel_size
+        shape = info.shape
+    if state := _state(source, frame):
+        name = Path(source).resolve().name
+        source = Stack(_inside(state, shape or state.shape), state.z_scale, name=name)
+        record["limeseg"] = {**state.params._asdict(), "frame": state.frame, "cells": state.names}
+    labels = read_labels(source, frame=frame, z_scale=z_scale, pixel_size=pixel_size)
+    if shape not in (None, labels.data.shape):
+        raise InputError(
+            f"The image has the shape {shape} and the labels {labels.data.shape}. "
+            "Give the stack that these labels came from."
+        )
+    data, notes = checked_cells(labels.data, labels.name)
+    labels = replace(labels, data=data)
+    lumen = None if lumen is None else read_label_array(lumen, frame)
+    measures = measure_cells(labels, lumen=lumen)
+    measures.tissue["notes"] += notes
+    record |= {
+        "z_scale": labels.z_scale,
+        "pixel_size": labels.pixel_size,
+        "tissue": measures.tissue,
+        "versions": {"evoseg-fiji": version("evoseg-fiji")},
+    }
+    return Measurement(labels, measures, record)
+
+
+def compare_files(
+    labels: Any, truth: Any, *, by_id: bool = False, frame: int | None = None
+) -> Comparison:
+    """`compare` for files, arrays and LimeSeg state folders. It needs no calibration."""
+    sources = [
+        _state(source, frame) or read_label_array(source, frame) for source in (labels, truth)
+    ]
+    shapes = [source.shape for source in sources if not isinstance(source, State)]
+    shape = shapes[0] if shapes else sources[0].shape or sources[1].shape
+    found, true = (_inside(s, shape) if isinstance(s, State) else s for s in sources)
+    found = checked_cells(found, "The label image")[0] if found.any() else found
+    return compare(found, checked_cells(true, "The truth")[0], by_id=by_id)
+
+
+def _state(source: Any, frame: int | None) -> State | None:
+    if isinstance(source, str | Path) and is_state(Path(source)):
+        return read_state(Path(source), frame)
+    return None
+
+
+def _inside(state: State, shape: tuple[int, ...] | None) -> Array:
+    """The surfels were placed with the folder's own Z scale, whatever the true one is."""
+    from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
+
+    if shape is None:
+        raise InputError(
+            "The state folder does not tell its size. Give --stack (image= in Python)."
+        )
+    # LimeSeg can be confined to a part of the stack, so a larger stack may be the right one.
+    if len(shape) != 3 or any(map(operator.gt, state.shape or (), shape)):
+        raise InputError(
+            f"The state folder belongs to a stack of shape {state.shape or '(z, y, x)'}, not "
+            f"{shape}. Give an image of the stack that LimeSeg segmented."
+        )
+    return surfaces_to_labels(state.surfaces, shape, state.z_scale)

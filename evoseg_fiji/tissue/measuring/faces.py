@@ -1,0 +1,102 @@
+"""The voxel faces that bound a cell, each with the area of true surface that it stands for.
+
+Counting faces overstates a sphere by half, and smoothing rounds off a box. Here each face is
+weighted by the cosine between it and the true surface, whose slope is read from the staircase
+that the face is part of. Summed over a plane of any tilt, these weights give the plane's area.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from evoseg_fiji.core.jit import kernel
+from evoseg_fiji.core.model import Array
+
+LONGEST_WALK = 64
+"""Voxels. A staircase with longer treads is as good as flat."""
+
+
+class Faces(NamedTuple):
+    """The voxels on either side are given by their flat index."""
+
+    inner: Array
+    outer: Array
+    axis: Array
+
+    def take(self, chosen: Array) -> "Faces":
+        return Faces(self.inner[chosen], self.outer[chosen], self.axis[chosen])
+
+
+def flat_steps(volume: Array) -> Array:
+    """How far the flat index moves with one step along z, y and x."""
+    return np.array([volume.shape[1] * volume.shape[2], volume.shape[2], 1])
+
+
+def find_faces(mask: Array) -> Faces:
+    """The faces of a boolean (z, y, x) mask, whose outermost voxels must all be false."""
+    flat, strides = mask.ravel(), flat_steps(mask)
+    lower = [np.flatnonzero(flat[:-stride] != flat[stride:]) for stride in strides]
+    axis = np.repeat(np.arange(3), [len(found) for found in lower])
+    low = np.concatenate(lower)
+    high = low + strides[axis]
+    inner, outer = np.where(flat[low], (low, high), (high, low))
+    return Faces(inner, outer, axis)
+
+
+def face_areas(mask: Array, faces: Faces, spacing: tuple[float, float, float]) -> Array:
+    """The area of each of some faces of `mask`, whose outermost voxels must all be false."""
+    area = np.empty(len(faces.axis))
+    _weigh(mask.ravel(), *faces, flat_steps(mask), np.array(spacing, float), area)
+    return area
+
+
+@kernel
+def _weigh(
+    mask: Array,
+    inner: Array,
+    outer: Array,
+    axis: Array,
+    strides: Array,
+    spacing: Array,
+    area: Array,
+) -> None:
+    for face in range(len(area)):
+        up = outer[face] - inner[face]
+        size, secant_squared = 1.0, 1.0
+        for turn in (1, 2):
+            along = (axis[face] + turn) % 3
+            ahead, rise_ahead = _tread_end(mask, inner[face], up, strides[along])
+            behind, rise_behind = _tread_end(mask, inner[face], up, -strides[along])
+            tread = ahead + behind + 1
+            # In a straight staircase either the treads or the risers are one voxel long.
+            # Where both are longer, the surface has a real edge, which tilts neither side.
+            if min(tread, abs(rise_ahead)) > 1:
+                rise_ahead = 0
+            if min(tread, abs(rise_behind)) > 1:
+                rise_behind = 0
+            rise = (rise_ahead - rise_behind) / 2 * spacing[axis[face]]
+            secant_squared += (rise / (tread * spacing[along])) ** 2
+            size *= spacing[along]
+        area[face] = size / math.sqrt(secant_squared)
+
+
+@kernel
+def _tread_end(mask: Array, voxel: int, up: int, step: int) -> tuple[int, int]:
+    """How many more faces lie level with this one, and the signed height of the next riser."""
+    faces = 0
+    while mask[voxel + step] and not mask[voxel + step + up]:
+        voxel += step
+        faces += 1
+        if faces == LONGEST_WALK:
+            return faces, 0
+    rise = 0
+    if mask[voxel + step]:
+        while rise < LONGEST_WALK and mask[voxel + step + up] and not mask[voxel + up]:
+            voxel += up
+            rise += 1
+    else:
+        while rise > -LONGEST_WALK and mask[voxel] and not mask[voxel + step]:
+            voxel -= up
+            rise -= 1
+    return faces, rise
