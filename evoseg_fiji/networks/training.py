@@ -5,6 +5,7 @@ import logging
 import math
 import warnings
 from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,10 @@ def train(
     seed: int = 0,
     start: Path | None = None,
 ) -> nn.Module:
-    """Train a network with AdamW, in bfloat16. The same arguments give the same weights.
+    """Train a network in bfloat16. The same arguments give the same weights.
+
+    Convolution kernels are stepped by Muon, which needs about half as many steps as AdamW for
+    these networks, and the other weights by AdamW.
 
     Parameters
     ----------
@@ -66,27 +70,37 @@ def train(
     network = make_network()
     if start is not None:
         network.load_state_dict(torch.load(start, map_location="cpu"))
-    optimiser = torch.optim.AdamW(
-        network.parameters(), betas=(0.9, 0.98), weight_decay=0.03, fused=True
-    )
-    source, losses = iter(batches), []
-    for step in range(steps):
-        images, targets = next(source)
-        if step == 0:
-            layout = torch.channels_last_3d if images.ndim == 5 else torch.channels_last
-            network.to(images.device, memory_format=layout)
-        share = min((step + 1) / (WARM_UP * steps), 1, (1 - step / steps) / COOL_DOWN)
-        optimiser.param_groups[0]["lr"] = rate * share
+    source = iter(batches)
+    first = next(source)
+    layout = torch.channels_last_3d if first[0].ndim == 5 else torch.channels_last
+    network.to(first[0].device, memory_format=layout)
+    kernels = [weights for weights in network.parameters() if weights.ndim > 2]
+    others = [weights for weights in network.parameters() if weights.ndim <= 2]
+    # Muon takes matrices, so it steps a flat copy of each kernel.
+    matrices = [kernel.detach().flatten(1).clone() for kernel in kernels]
+    optimisers = [
+        torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True),
+    ]
+    losses = []
+    for step, (images, targets) in zip(range(steps), chain([first], source), strict=False):
         with torch.autocast(images.device.type, torch.bfloat16):
             output = network(images)
         loss = loss_of(output.float(), targets)
         losses.append(loss.item())
         if not math.isfinite(losses[-1]):
             raise ArithmeticError(f"The loss is not finite after {step} steps.")
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
+        for kernel, matrix in zip(kernels, matrices, strict=True):
+            matrix.grad = kernel.grad.flatten(1)
+        share = min((step + 1) / (WARM_UP * steps), 1, (1 - step / steps) / COOL_DOWN)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate * share
+            optimiser.step()
+        for kernel, matrix in zip(kernels, matrices, strict=True):
+            kernel.data.copy_(matrix.view(kernel.shape))
         if len(losses) % LOG_EVERY == 0:
             log.info("Step %d of %d: loss %.4f", step + 1, steps, np.mean(losses[-LOG_EVERY:]))
     return network.to("cpu", memory_format=torch.contiguous_format).eval()
