@@ -1,7 +1,7 @@
 """The data that readers, engines and workflows pass to each other."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,17 @@ class Seeds:
     def take(self, rows: Array) -> "Seeds":
         """The seeds picked by an index or mask array."""
         return Seeds(self.centres[rows], self.radii[rows], self.ids[rows])
+
+
+class Params(NamedTuple):
+    """LimeSeg's three free parameters."""
+
+    d0: float
+    """Spacing of the surfels, in xy pixels."""
+    pressure: float
+    """Outward force, in d0 per step."""
+    range: float
+    """How far a surfel looks for the membrane, in d0."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import numpy as np
 from scyjava import jimport
 
 from evoseg_fiji.core.model import Stack, Surfaces
-from evoseg_fiji.engines.protocol import UNBUILT, Outcome, Poll, Trial, drive
+from evoseg_fiji.engines.protocol import OVERSIZED, Outcome, Poll, Trial, run_trial
 from evoseg_fiji.fiji.gateway import require_limeseg
 
 _POLL_SECONDS = 0.2
@@ -56,11 +56,11 @@ class LimeSegEngine:
     def _evaluate(self, trial: Trial, poll: Poll) -> Outcome:
         start = time.perf_counter()
         if trial.is_oversized:  # LimeSeg would build the spheres in one call that nothing can stop
-            return UNBUILT
+            return OVERSIZED
         run = _Run(trial, poll)
         try:
-            run.plant(self._image, self._stack)
-            return drive(run, trial, poll)
+            run.add_seeds(self._image, self._stack)
+            return run_trial(run, trial, poll)
         except jpype.JException as error:
             run.discard()  # first, as even the message needs heap
             seconds = time.perf_counter() - start
@@ -81,7 +81,7 @@ class _Run:
         """Each cell's Java list. The optimiser's own list hides resting surfels in groups."""
         self.converged = False
 
-    def plant(self, image: Any, stack: Stack) -> None:
+    def add_seeds(self, image: Any, stack: Stack) -> None:
         """Put a sphere at each seed, with no image force and no pressure."""
         d0, _, reach = map(np.float32, self._trial.params)
         self._optimizer = _limeseg("opt.Optimizer")()

@@ -4,9 +4,9 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
-from evoseg_fiji.core.model import Seeds, Surfaces
+from evoseg_fiji.core.model import Params, Seeds, Surfaces
 
 RELAXATION_STEPS = 500
 SLICE_STEPS = 20
@@ -16,17 +16,6 @@ Poll = Callable[[], None]
 
 Ending = Literal["converged", "steps", "surfels", "cells", "time", "failed"]
 """Why a run ended. Only "time" and "failed" depend on the machine."""
-
-
-class Params(NamedTuple):
-    """LimeSeg's three free parameters."""
-
-    d0: float
-    """Spacing of the surfels, in xy pixels."""
-    pressure: float
-    """Outward force, in d0 per step."""
-    range: float
-    """How far a surfel looks for the membrane, in d0."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +53,7 @@ class Outcome:
     """What went wrong, if `ending` is "failed"."""
 
 
-UNBUILT = Outcome(Surfaces.joined([]), "surfels", 0, 0.0)
+OVERSIZED = Outcome(Surfaces.joined([]), "surfels", 0, 0.0)
 """The outcome of a trial that `is_oversized`."""
 
 
@@ -80,8 +69,8 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-class Standing(Protocol):
-    """One trial in progress, between two slices. It starts in the relaxation phase."""
+class RunState(Protocol):
+    """A trial in progress, between two slices of steps. It starts in the relaxation phase."""
 
     @property
     def converged(self) -> bool: ...
@@ -96,7 +85,7 @@ class Standing(Protocol):
         """Clear all convergence flags and switch on the image force and the pressure."""
 
 
-class Run(Standing, Protocol):
+class Run(RunState, Protocol):
     """A trial that advances on its own."""
 
     def advance(self, steps: int, deadline: float) -> int:
@@ -109,7 +98,7 @@ class Run(Standing, Protocol):
     def surfaces(self) -> Surfaces: ...
 
 
-class Course:
+class Schedule:
     """Decides, slice by slice, when a run stops relaxing and when it ends."""
 
     def __init__(self, trial: Trial) -> None:
@@ -121,7 +110,7 @@ class Course:
     def next_slice(self) -> int:
         return min(SLICE_STEPS, self._left)
 
-    def review(self, run: Standing, steps: int, *, late: bool) -> None:
+    def review(self, run: RunState, steps: int, *, late: bool) -> None:
         """Judge `run` after a slice of `steps` steps. It is `late` once its time is up."""
         self._left -= steps
         self.grown += steps if self._growing else 0
@@ -139,13 +128,13 @@ class Course:
             self.ending = None if self._left else "steps"
 
 
-def drive(run: Run, trial: Trial, poll: Poll) -> Outcome:
+def run_trial(run: Run, trial: Trial, poll: Poll) -> Outcome:
     """Relax and grow `run` in slices until it converges or its budget is spent."""
-    start, course = time.perf_counter(), Course(trial)
+    start, schedule = time.perf_counter(), Schedule(trial)
     deadline = start + trial.time_limit
-    while course.ending is None:
+    while schedule.ending is None:
         poll()
-        steps = run.advance(course.next_slice, deadline)
-        course.review(run, steps, late=time.perf_counter() > deadline)
+        steps = run.advance(schedule.next_slice, deadline)
+        schedule.review(run, steps, late=time.perf_counter() > deadline)
     seconds = time.perf_counter() - start
-    return Outcome(run.surfaces(), course.ending, course.grown, seconds)
+    return Outcome(run.surfaces(), schedule.ending, schedule.grown, seconds)

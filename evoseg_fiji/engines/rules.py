@@ -4,11 +4,11 @@ The rules have no branches on a surfel's values, so the same text serves one CUD
 eight SIMD lanes. Lengths and forces are in units of d0.
 
 A surfel is eight float32 values: x, y, z, cell, nx, ny, nz, age. A negative age marks it as
-converged. Its "mark" is a copy of it from its last convergence check.
+converged. Its snapshot is a copy of it from its last convergence check.
 
-One step for a surfel is: `feel` its `pair` with each surfel within `REACH`, starting from
-`nothing_felt`; then, if it `is_active`, `probe` the image, `advance` it, drop it if `is_removed`,
-and add its `child` if it `splits`.
+One step for a surfel: sum the forces of its pairs within `CUTOFF` (`pair`, `add_pair`). Then, if it
+`is_active`, `probe` the image, `advance` it, drop it if `is_removed`, and add its `child` if it
+`splits`.
 """
 
 import math
@@ -25,15 +25,15 @@ Vector = tuple[Real, Real, Real]
 Pair = tuple[Real, Real, Real, Real, Real, Real, Real, Real]
 
 CELL, AGE = 3, 7
-REACH = 1.75
+CUTOFF = 1.75
 
 ZERO, HALF, ONE, TINY = f32(0), f32(0.5), f32(1), f32(1e-20)
 DARKEST = f32(-math.inf)
-REACH_SQUARED = f32(REACH**2)
+CUTOFF_SQUARED = f32(CUTOFF**2)
 COHESION, CORE_STIFFNESS, FLATTENING, BENDING = f32(0.05), f32(0.3), f32(0.05), f32(0.1)
 IMAGE_FORCE, LONGEST_MOVE = f32(0.03), f32(0.3)
 FEWEST_NEIGHBOURS, SPLIT_NEIGHBOURS, MOST_NEIGHBOURS = f32(5), f32(6), f32(11)
-ADULT_AGE, CHECK_INTERVAL, STILLNESS = f32(10), f32(20), f32(0.1)
+MATURE_AGE, CHECK_INTERVAL, TOLERANCE = f32(10), f32(20), f32(0.1)
 
 
 class Physics(NamedTuple):
@@ -53,28 +53,28 @@ class Physics(NamedTuple):
     z_limit: np.float32
 
 
-class Felt(NamedTuple):
+class PairSums(NamedTuple):
     """Sums over a surfel's neighbours."""
 
     force: Vector
     torque: Vector
-    crowding: Vector
+    own_repulsion: Vector
     """The repulsion from its own cell, which points into holes."""
     flattening: Real
     neighbours: Real
     """Of its own cell."""
-    touched: Real
+    foreign: Real
     """Positive if a neighbour is of another cell."""
-    woken: Real
+    unconverged: Real
     """Positive if a neighbour has not converged."""
 
 
-class Seen(NamedTuple):
+class Profile(NamedTuple):
     """The image samples so far along a surfel's normal."""
 
     brightest: Real
     darkest: Real
-    winner: Real
+    peak: Real
     """Where the first of the brightest lies, in samples from the probe's start."""
 
 
@@ -96,15 +96,15 @@ def clamp(value: Real, highest: Real) -> Real:
 
 
 @inline
-def nothing_felt(me: Surfel) -> Felt:
+def empty_sums(me: Surfel) -> PairSums:
     zero = me[CELL] * ZERO
     none = (zero, zero, zero)
-    return Felt(none, none, none, zero, zero, zero, zero)
+    return PairSums(none, none, none, zero, zero, zero, zero)
 
 
 @inline
 def pair(me: Surfel, other: Surfel) -> Pair:
-    """How `other` lies from `me`."""
+    """Offset, squared distance, offset along each normal, difference of cells, other's age."""
     x, y, z = apart = (other[0] - me[0], other[1] - me[1], other[2] - me[2])
     tilt = dot((me[4], me[5], me[6]), apart)
     other_tilt = dot((other[4], other[5], other[6]), apart)
@@ -112,48 +112,48 @@ def pair(me: Surfel, other: Surfel) -> Pair:
 
 
 @inline
-def feel(felt: Felt, pair: Pair) -> Felt:
-    """Add a pair's forces; nothing if the other is out of reach or is the surfel itself."""
+def add_pair(sums: PairSums, pair: Pair) -> PairSums:
+    """Add a pair's forces; nothing if the other is beyond the cutoff or is the surfel itself."""
     x, y, z, squared, tilt, other_tilt, cells_apart, other_age = pair
     apart, distance = (x, y, z), root(squared)
-    power2 = where((squared < REACH_SQUARED) & (squared > TINY), ONE / squared, ZERO)
-    kin_power2 = where(cells_apart == ZERO, power2, ZERO)
-    inverse, kin_inverse = distance * power2, distance * kin_power2
+    power2 = where((squared < CUTOFF_SQUARED) & (squared > TINY), ONE / squared, ZERO)
+    own_power2 = where(cells_apart == ZERO, power2, ZERO)
+    inverse, own_inverse = distance * power2, distance * own_power2
 
     power4 = power2 * power2
     power6 = power4 * power2
     attraction = COHESION * where(power6 < ONE, power6, ONE)
     core = CORE_STIFFNESS * distance - (COHESION + CORE_STIFFNESS)
     repulsion = where(squared < ONE, core, -COHESION * power6 * power4)
-    return Felt(
-        along(felt.force, repulsion * inverse + attraction * kin_inverse, apart),
-        along(felt.torque, tilt * kin_power2, apart),
-        along(felt.crowding, repulsion * kin_inverse, apart),
-        felt.flattening + (tilt + other_tilt) * kin_inverse,
-        felt.neighbours + where(kin_inverse > ZERO, ONE, ZERO),
-        felt.touched + (inverse - kin_inverse),
-        felt.woken + where(other_age > ZERO, inverse, ZERO),
+    return PairSums(
+        along(sums.force, repulsion * inverse + attraction * own_inverse, apart),
+        along(sums.torque, tilt * own_power2, apart),
+        along(sums.own_repulsion, repulsion * own_inverse, apart),
+        sums.flattening + (tilt + other_tilt) * own_inverse,
+        sums.neighbours + where(own_inverse > ZERO, ONE, ZERO),
+        sums.foreign + (inverse - own_inverse),
+        sums.unconverged + where(other_age > ZERO, inverse, ZERO),
     )
 
 
 @inline
-def is_active(me: Surfel, felt: Felt) -> Flag:
-    return (me[AGE] > ZERO) | (felt.woken > ZERO)
+def is_active(me: Surfel, sums: PairSums) -> Flag:
+    return (me[AGE] > ZERO) | (sums.unconverged > ZERO)
 
 
 @inline
-def is_removed(felt: Felt) -> Flag:
-    return (felt.neighbours < FEWEST_NEIGHBOURS) | (felt.neighbours > MOST_NEIGHBOURS)
+def is_removed(sums: PairSums) -> Flag:
+    return (sums.neighbours < FEWEST_NEIGHBOURS) | (sums.neighbours > MOST_NEIGHBOURS)
 
 
 @inline
-def is_adult(me: Surfel) -> Flag:
-    return (me[AGE] > ADULT_AGE) | (me[AGE] < ZERO)
+def is_mature(me: Surfel) -> Flag:
+    return (me[AGE] > MATURE_AGE) | (me[AGE] < ZERO)
 
 
 @inline
-def splits(me: Surfel, felt: Felt) -> Flag:
-    return (felt.neighbours == SPLIT_NEIGHBOURS) & is_adult(me)
+def splits(me: Surfel, sums: PairSums) -> Flag:
+    return (sums.neighbours == SPLIT_NEIGHBOURS) & is_mature(me)
 
 
 @inline
@@ -177,38 +177,38 @@ def sample_point(me: Surfel, offset: np.float32, physics: Physics) -> Vector:
 
 
 @inline
-def nothing_seen(me: Surfel) -> Seen:
+def empty_profile(me: Surfel) -> Profile:
     zero = me[CELL] * ZERO
-    return Seen(zero + DARKEST, zero - DARKEST, zero)
+    return Profile(zero + DARKEST, zero - DARKEST, zero)
 
 
 @inline
-def see(seen: Seen, offset: np.float32, value: Real) -> Seen:
+def add_sample(profile: Profile, offset: np.float32, value: Real) -> Profile:
     """Add a sample. NaN, from outside the image, changes nothing."""
-    return Seen(
-        where(value > seen.brightest, value, seen.brightest),
-        where(value < seen.darkest, value, seen.darkest),
-        where(value > seen.brightest, offset, seen.winner),
+    return Profile(
+        where(value > profile.brightest, value, profile.brightest),
+        where(value < profile.darkest, value, profile.darkest),
+        where(value > profile.brightest, offset, profile.peak),
     )
 
 
 @inline
-def probe(image: Any, me: Surfel, physics: Physics) -> Seen:
-    seen = nothing_seen(me)
+def probe(image: Any, me: Surfel, physics: Physics) -> Profile:
+    profile = empty_profile(me)
     for sample in range(sample_count(physics)):
         offset = sample_offset(sample, physics)
         x, y, z = sample_point(me, offset, physics)
-        seen = see(seen, offset, voxel(image, x, y, z))
-    return seen
+        profile = add_sample(profile, offset, voxel(image, x, y, z))
+    return profile
 
 
 @inline
-def image_force(me: Surfel, seen: Seen) -> tuple[Real, Flag]:
+def image_force(me: Surfel, profile: Profile) -> tuple[Real, Flag]:
     """The force along the normal, and whether the surfel sits on the brightest sample."""
-    winner, adult = seen.winner, is_adult(me)
-    force = where(winner > ZERO, IMAGE_FORCE, where(winner < ZERO, -IMAGE_FORCE, ZERO))
-    on_membrane = (winner * winner <= ONE) & (seen.darkest < seen.brightest)
-    return where(adult, force, ZERO), adult & on_membrane
+    peak, mature = profile.peak, is_mature(me)
+    force = where(peak > ZERO, IMAGE_FORCE, where(peak < ZERO, -IMAGE_FORCE, ZERO))
+    on_membrane = (peak * peak <= ONE) & (profile.darkest < profile.brightest)
+    return where(mature, force, ZERO), mature & on_membrane
 
 
 @inline
@@ -220,47 +220,47 @@ def displaced(position: Vector, force: Vector, physics: Physics) -> Vector:
 
 @inline
 def advance(
-    me: Surfel, mark: Surfel, felt: Felt, seen: Seen, physics: Physics
+    me: Surfel, snapshot: Surfel, sums: PairSums, profile: Profile, physics: Physics
 ) -> tuple[Surfel, Surfel]:
-    """The surfel after one move, and its mark. An inactive surfel's mark does not change."""
+    """The surfel after one move, and its snapshot, which is unchanged if it is inactive."""
     normal = (me[4], me[5], me[6])
-    pull, on_membrane = image_force(me, seen)
-    pressure = where(on_membrane | (felt.touched > ZERO), ZERO, physics.pressure)
-    force = along(felt.force, FLATTENING * felt.flattening + pull + pressure, normal)
+    pull, on_membrane = image_force(me, profile)
+    pressure = where(on_membrane | (sums.foreign > ZERO), ZERO, physics.pressure)
+    force = along(sums.force, FLATTENING * sums.flattening + pull + pressure, normal)
     x, y, z = displaced((me[0], me[1], me[2]), force, physics)
-    turned = along(normal, -BENDING, felt.torque)
+    turned = along(normal, -BENDING, sums.torque)
     scale = ONE / root(dot(turned, turned) + TINY)
     normal = (turned[0] * scale, turned[1] * scale, turned[2] * scale)
 
     # Ages run 1 ... 20 ... 39, 20 ...: all that matters is "above 10" and "a multiple of 20".
-    split = splits(me, felt)
+    split = splits(me, sums)
     age = where(split, ZERO, where(me[AGE] < ZERO, -me[AGE], me[AGE])) + ONE
     age = where(age == CHECK_INTERVAL + CHECK_INTERVAL, CHECK_INTERVAL, age)
     due = age == CHECK_INTERVAL
-    drift = dot((x - mark[0], y - mark[1], z - mark[2]), normal)
-    turn = along(normal, -ONE, (mark[4], mark[5], mark[6]))
-    still = (drift * drift < STILLNESS * STILLNESS) & (dot(turn, turn) < STILLNESS * STILLNESS)
+    drift = dot((x - snapshot[0], y - snapshot[1], z - snapshot[2]), normal)
+    turn = along(normal, -ONE, (snapshot[4], snapshot[5], snapshot[6]))
+    still = (drift * drift < TOLERANCE * TOLERANCE) & (dot(turn, turn) < TOLERANCE * TOLERANCE)
     age = where(due, where(still, -age, age), where(split | (me[AGE] > ZERO), age, -age))
 
     moved = (x, y, z, me[CELL], normal[0], normal[1], normal[2], age)
-    renew = (due | split) & is_active(me, felt)
+    renew = (due | split) & is_active(me, sums)
     return moved, (
-        where(renew, x, mark[0]),
-        where(renew, y, mark[1]),
-        where(renew, z, mark[2]),
-        mark[CELL],
-        where(renew, normal[0], mark[4]),
-        where(renew, normal[1], mark[5]),
-        where(renew, normal[2], mark[6]),
-        mark[AGE],
+        where(renew, x, snapshot[0]),
+        where(renew, y, snapshot[1]),
+        where(renew, z, snapshot[2]),
+        snapshot[CELL],
+        where(renew, normal[0], snapshot[4]),
+        where(renew, normal[1], snapshot[5]),
+        where(renew, normal[2], snapshot[6]),
+        snapshot[AGE],
     )
 
 
 @inline
-def child(me: Surfel, felt: Felt, physics: Physics) -> Surfel:
-    """The surfel that a split adds, after its first move. It is its own mark."""
+def child(me: Surfel, sums: PairSums, physics: Physics) -> Surfel:
+    """The surfel that a split adds, after its first move. It is its own snapshot."""
     normal = (me[4], me[5], me[6])
-    gap = along(felt.crowding, -dot(felt.crowding, normal), normal)
+    gap = along(sums.own_repulsion, -dot(sums.own_repulsion, normal), normal)
     birthplace = along((me[0], me[1], me[2]), HALF / root(dot(gap, gap) + TINY), gap)
     push = (physics.pressure * me[4], physics.pressure * me[5], physics.pressure * me[6])
     x, y, z = displaced(birthplace, push, physics)

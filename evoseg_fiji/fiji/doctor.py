@@ -62,9 +62,9 @@ def _segment_ball(home: Path) -> str:
     """Grow one seed to a bright shell of radius 12."""
     import numpy as np
 
-    from evoseg_fiji.core.model import Seeds, Stack
+    from evoseg_fiji.core.model import Params, Seeds, Stack
     from evoseg_fiji.engines.limeseg import LimeSegEngine
-    from evoseg_fiji.engines.protocol import Params, Trial
+    from evoseg_fiji.engines.protocol import Trial
 
     distance = np.linalg.norm(np.indices((33, 33, 33)) - 16, axis=0)
     engine = LimeSegEngine(Stack(np.exp(-((distance - 12) ** 2) / 2), z_scale=1), home)

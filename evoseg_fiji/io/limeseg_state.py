@@ -14,8 +14,7 @@ import numpy as np
 
 from evoseg_fiji.core.colours import label_colour
 from evoseg_fiji.core.errors import InputError
-from evoseg_fiji.core.model import Surfaces
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.core.model import Params, Surfaces
 from evoseg_fiji.io.ply import read_ply, write_ply
 from evoseg_fiji.io.reading import reading
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.core.model import Array, Params, Seeds, Stack, Surfaces
 from evoseg_fiji.export.meshes import write_meshes
 from evoseg_fiji.export.output import save_result
 from evoseg_fiji.io.images import write_labels

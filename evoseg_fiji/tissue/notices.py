@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.core.model import Params
 from evoseg_fiji.tissue.search.problem import VIABLE_RADIUS, Problem
 from evoseg_fiji.tissue.search.scoring import Score
 

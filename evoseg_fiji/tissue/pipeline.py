@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from evoseg_fiji.core.errors import EngineError, InputError
-from evoseg_fiji.core.model import Array, Surfaces
+from evoseg_fiji.core.model import Array, Params, Surfaces
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
-from evoseg_fiji.engines.protocol import Params, Poll
+from evoseg_fiji.engines.protocol import Poll
 from evoseg_fiji.results.segmentation import Segmentation
 from evoseg_fiji.tissue import notices
 from evoseg_fiji.tissue.labelling.borders import finished_labels

@@ -65,7 +65,7 @@ class Cluster:
         command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         command += ["--scheduler-file", "scheduler.json"]
         quiet = {
-            "PYTHONPATH": str(IMPORTABLE),
+            "PYTHONPATH": os.pathsep.join([str(IMPORTABLE), *sys.path]),
             "DASK_TEMPORARY_DIRECTORY": str(self.folder),
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
             "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
@@ -80,7 +80,9 @@ class Cluster:
         _wait_for(lambda: len(self.client.nthreads()) == count)
 
     def kill_worker(self, pid):
-        with self.workers.pop(pid) as worker:
+        # On Windows, a virtual environment's Python runs as the child of a launcher.
+        started = pid if pid in self.workers else psutil.Process(pid).ppid()
+        with self.workers.pop(started) as worker:
             worker.kill()
 
     def close(self):

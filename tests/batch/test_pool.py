@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 from functools import partial
@@ -8,10 +7,7 @@ import psutil
 import pytest
 
 from evoseg_fiji.core.errors import EngineError, InputError
-from evoseg_fiji.core.executor import slots
 from evoseg_fiji.core.executor.pool import ATTEMPTS, Lost, SpreadPool, open_pool
-
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 
 def idle():
@@ -54,10 +50,11 @@ def test_results_keep_their_order_and_each_worker_is_built_once(
     wait_for(lambda: all(map(has_ended, pids("started"))))
 
 
-def test_workers_share_the_cpus_and_are_closed(factory, pids, monkeypatch):
-    monkeypatch.setattr(slots, "usable_cpus", lambda: 2)
+def test_workers_share_the_cpus_and_are_closed(factory, pids, monkeypatch, capfd):
+    monkeypatch.setattr(f"{SpreadPool.__module__}.usable_cpus", lambda: 2)
     with open_pool(factory, workers=2) as pool:
-        assert pool.map(["cpus", "print"], idle) == [1, 1]
+        assert pool.map(["cpus", "print", "interrupt"], idle) == [1, 1, 1]
+    assert "noise" not in capfd.readouterr().out
     assert pids("closed") == pids("started")
 
 
@@ -112,19 +109,31 @@ def test_the_item_of_a_killed_dask_worker_goes_to_another(
     wait_for(lambda: all(map(has_ended, pids("started"))))
 
 
+def test_a_dask_worker_under_a_nanny_may_start_its_process(factory):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        open_pool(factory, client=client) as pool,
+    ):
+        assert pool.map([3], idle) == [9]
+
+
 # With no `if __name__ == "__main__"`, as users write their scripts.
 SCRIPT = """
-import functools, sys, toy_worker
+import functools, os, signal, sys, toy_worker
 from evoseg_fiji.core.executor.cluster import connect
 from evoseg_fiji.core.executor.pool import open_pool
 client = connect(sys.argv[2]) if sys.argv[2] else None
 factory = functools.partial(toy_worker.ToyWorker, sys.argv[1])
 with open_pool(factory, workers=2, client=client) as pool:
-    pool.map(["hang", 1], lambda: None)
+    stop = os.path.join(sys.argv[1], "stop")
+    pool.map(["hang", 1], lambda: os.path.exists(stop) and signal.raise_signal(signal.SIGINT))
 """
 
 
-@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("stop", ["kill", "Ctrl-C"])
 def test_no_worker_outlives_its_caller(factory, where, stop, tmp_path, pids, wait_for, has_ended):
     address = where["client"].scheduler.address if "client" in where else ""
     (tmp_path / "script.py").write_text(SCRIPT)
@@ -132,7 +141,7 @@ def test_no_worker_outlives_its_caller(factory, where, stop, tmp_path, pids, wai
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as caller:
         try:
             wait_for(lambda: pids("busy") and len(pids("started")) == 2)
-            caller.send_signal(getattr(signal, stop))
+            caller.kill() if stop == "kill" else (tmp_path / "stop").touch()
             wait_for(lambda: all(map(has_ended, pids("started"))))
         finally:
             caller.kill()

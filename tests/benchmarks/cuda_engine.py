@@ -15,9 +15,9 @@ import numpy as np
 from stacks import STACKS, load
 
 import evoseg_fiji as evo
+from evoseg_fiji.core.model import Params
 from evoseg_fiji.engines.binned import BinnedEngine
 from evoseg_fiji.engines.choice import open_engine
-from evoseg_fiji.engines.protocol import Params
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.tissue.measuring.compare import compare
 from evoseg_fiji.tissue.search.problem import Problem

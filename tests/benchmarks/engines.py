@@ -16,8 +16,9 @@ from contextlib import ExitStack, closing
 import numpy as np
 from stacks import DATA, load
 
+from evoseg_fiji.core.model import Params
 from evoseg_fiji.engines.choice import open_engine
-from evoseg_fiji.engines.protocol import Params, Trial
+from evoseg_fiji.engines.protocol import Trial
 
 REPEATS = 3
 

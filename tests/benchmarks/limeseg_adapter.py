@@ -14,9 +14,9 @@ import numpy as np
 import psutil
 from scyjava import jimport
 
-from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.core.model import Params, Seeds, Stack
 from evoseg_fiji.engines.limeseg import LimeSegEngine
-from evoseg_fiji.engines.protocol import Params, Trial
+from evoseg_fiji.engines.protocol import Trial
 from evoseg_fiji.io.images import write_labels
 from evoseg_fiji.synthetic import make_tube
 

@@ -16,7 +16,7 @@ import optuna
 from cmaes import CMA
 from stacks import load
 
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.core.model import Params
 from evoseg_fiji.evolution.genes import Gene
 from evoseg_fiji.evolution.guided import GuidedAlgorithm
 from evoseg_fiji.evolution.paper import PaperAlgorithm, Rules

@@ -53,7 +53,7 @@ def run(folder):
     import numpy as np
     import pandas as pd
 
-    from evoseg_fiji.engines.protocol import Params
+    from evoseg_fiji.core.model import Params
     from evoseg_fiji.export.meshes import write_meshes
     from evoseg_fiji.export.report.segmentation import write_report
     from evoseg_fiji.tissue.measuring.cells import measure_cells

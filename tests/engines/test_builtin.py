@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.core.model import Params, Seeds, Stack
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.binned import Binned, BinnedEngine
 from evoseg_fiji.engines.builtin.engine import BuiltinEngine, BuiltinRun
-from evoseg_fiji.engines.builtin.store import KEPT
-from evoseg_fiji.engines.protocol import Params, Trial
+from evoseg_fiji.engines.builtin.store import LIST_SIZE
+from evoseg_fiji.engines.protocol import Trial
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels
 from evoseg_fiji.synthetic import make_tube
 
@@ -57,20 +57,20 @@ def assert_same_surfels(found, expected):
     assert KDTree(found).query(expected, p=np.inf)[0].max() < 1e-4
 
 
-def step_by_all_pairs(stack, trial, surfels, marks):
+def step_by_all_pairs(stack, trial, surfels, snapshots):
     image, physics, moved = probe_image(stack), physics_of(stack, trial, growing=True), []
-    for me, mark in zip(map(tuple, surfels), marks, strict=True):
-        felt = rules.nothing_felt(me)
+    for me, snapshot in zip(map(tuple, surfels), snapshots, strict=True):
+        sums = rules.empty_sums(me)
         distances = np.linalg.norm(surfels[:, :3] - me[:3], axis=1)
         for other in surfels[(distances > 0) & (distances < 2.5)]:
-            felt = rules.feel(felt, rules.pair(me, tuple(other)))
-        if not rules.is_active(me, felt):
+            sums = rules.add_pair(sums, rules.pair(me, tuple(other)))
+        if not rules.is_active(me, sums):
             moved.append(me)
-        elif not rules.is_removed(felt):
-            seen = rules.probe(image, me, physics)
-            moved.append(rules.advance(me, tuple(mark), felt, seen, physics)[0])
-            if rules.splits(me, felt):
-                moved.append(rules.child(me, felt, physics))
+        elif not rules.is_removed(sums):
+            profile = rules.probe(image, me, physics)
+            moved.append(rules.advance(me, tuple(snapshot), sums, profile, physics)[0])
+            if rules.splits(me, sums):
+                moved.append(rules.child(me, sums, physics))
     return moved
 
 
@@ -103,7 +103,10 @@ def test_a_surfel_feels_more_neighbours_than_a_kept_list_holds():
     run = growing(shell(), trial)
     run.advance(1, np.inf)
     points = run.rows()[0][:, :3]
-    assert KDTree(points).query_ball_point(points, rules.REACH, return_length=True).max() > KEPT + 8
+    assert (
+        KDTree(points).query_ball_point(points, rules.CUTOFF, return_length=True).max()
+        > LIST_SIZE + 8
+    )
     assert_step_follows_the_rules(shell(), trial, run)
 
 
@@ -124,7 +127,7 @@ def test_kept_lists_and_sleeping_surfels_change_no_step(tube):
     run, fresh = growing(stack, trial), growing(stack, trial)
     first_store = run._store
     for _ in range(400):
-        fresh._restock(*run.rows())
+        fresh._rebuild(*run.rows())
         assert run.advance(1, np.inf) == fresh.advance(1, np.inf) == 1
         assert_same_surfels(run.rows()[0], fresh.rows()[0])
     assert run._store is not first_store

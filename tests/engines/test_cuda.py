@@ -1,6 +1,5 @@
 """The cuda engine on a real GPU."""
 
-import json
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,10 +8,10 @@ import pytest
 
 import evoseg_fiji as evo
 from evoseg_fiji.core.errors import EngineError
+from evoseg_fiji.core.model import Params
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.cuda.availability import check_gpu
-from evoseg_fiji.engines.protocol import Params, Trial
-from evoseg_fiji.io.images import read_label_array
+from evoseg_fiji.engines.protocol import Trial
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measuring.compare import compare
 
@@ -22,7 +21,7 @@ except EngineError as error:
     pytest.skip(f"needs an NVIDIA GPU: {error}", allow_module_level=True)
 
 from evoseg_fiji.engines.cuda import engine as cuda_engine
-from evoseg_fiji.engines.cuda.layout import SLOT_BYTES, Store
+from evoseg_fiji.engines.cuda.layout import SLOT_BYTES, DeviceArrays
 
 
 @pytest.fixture(scope="module")
@@ -61,21 +60,6 @@ def room_for_the_largest(outcomes):
     return 5 * max(len(outcome.surfaces) for outcome in outcomes)
 
 
-@pytest.mark.parametrize("name", ["gland_a_1", "gland_a_3", "organoid_1", "worm_1", "worm_2"])
-def test_it_reproduces_a_recorded_limeseg_run(shared_data, name):
-    folder = shared_data / "limeseg_runs" / name
-    run = json.loads((folder / "run.json").read_text())
-    stack = shared_data / "stacks" / run["stack"]
-    pins = {key: run[key] for key in ("d0", "pressure", "range", "steps")}
-    result = evo.segment(
-        stack / "image.tif", stack / "seeds.csv", engine="cuda", channel=1, raw=True, **pins
-    )
-    jaccard = compare(result.labels, read_label_array(folder / "inside.tif"), by_id=True).cells
-    print(f"{name}: Jaccard {jaccard:.3f}, surfels {len(result.surfaces) / run['surfels']:.4f}")
-    assert jaccard >= 0.86
-    assert len(result.surfaces) == pytest.approx(run["surfels"], rel=0.03)
-
-
 def test_a_result_depends_on_neither_timing_nor_company(tube, trials, together):
     assert_identical(evaluate(tube.stack, trials), together)
     assert_identical(evaluate(tube.stack, trials[::-1] * 20), together[::-1] * 20)
@@ -89,8 +73,10 @@ def test_a_batch_that_does_not_fit_is_split(tube, trials, together):
 
 def test_memory_that_another_program_takes_is_done_without(tube, trials, together, monkeypatch):
     """The driver really refuses: it is asked for far more than any GPU has."""
-    empty, left = Store.empty, 2 * room_for_the_largest(together)
-    monkeypatch.setattr(Store, "empty", lambda slots: empty(slots if slots <= left else 2**40))
+    empty, left = DeviceArrays.empty, 2 * room_for_the_largest(together)
+    monkeypatch.setattr(
+        DeviceArrays, "empty", lambda slots: empty(slots if slots <= left else 2**40)
+    )
     assert_identical(evaluate(tube.stack, trials * 4), together * 4)
 
 

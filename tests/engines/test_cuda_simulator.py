@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.core.model import Params, Seeds, Stack
 from evoseg_fiji.engines import protocol
-from evoseg_fiji.engines.protocol import Params, Trial
+from evoseg_fiji.engines.protocol import Trial
 
 RELAXATION_STEPS = 2
 

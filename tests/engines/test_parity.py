@@ -7,7 +7,9 @@ import pytest
 import tifffile
 
 import evoseg_fiji as evo
+from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.core.model import Surfaces
+from evoseg_fiji.engines.cuda.availability import check_gpu
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
 from evoseg_fiji.tissue.measuring.compare import compare
 
@@ -19,11 +21,22 @@ def recorded(shared_data, name):
     return json.loads((folder / "run.json").read_text()), tifffile.imread(folder / "inside.tif")
 
 
+@pytest.fixture(params=["builtin", "cuda"])
+def engine(request):
+    if request.param == "cuda":
+        try:
+            check_gpu()
+        except EngineError as error:
+            pytest.skip(f"needs an NVIDIA GPU: {error}")
+    return request.param
+
+
 @pytest.mark.parametrize("name", RUNS)
-def test_a_raw_run_agrees_with_limeseg(shared_data, name):
+def test_a_raw_run_agrees_with_limeseg(shared_data, name, engine):
     run, inside = recorded(shared_data, name)
     folder = shared_data / "stacks" / run["stack"]
     options = {key: run[key] for key in ("d0", "pressure", "range", "steps", "z_scale")}
+    options["engine"] = engine
     result = evo.segment(folder / "image.tif", folder / "seeds.csv", channel=1, raw=True, **options)
     assert compare(result.labels, inside, by_id=True).cells >= 0.86
     assert result.record["surfels"] == pytest.approx(run["surfels"], rel=0.03)

@@ -13,9 +13,9 @@ from scyjava import jimport
 
 from evoseg_fiji import segment
 from evoseg_fiji.core.errors import EngineError
-from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.core.model import Params, Seeds, Stack
 from evoseg_fiji.engines.limeseg import LimeSegEngine
-from evoseg_fiji.engines.protocol import Params, Trial
+from evoseg_fiji.engines.protocol import Trial
 from evoseg_fiji.fiji.doctor import diagnose
 from evoseg_fiji.fiji.gateway import start_fiji
 from evoseg_fiji.io.images import read_label_array, read_stack, write_labels
@@ -160,7 +160,7 @@ def test_a_worker_that_dies_or_hangs_is_replaced(fiji_home, tube, monkeypatch, f
     def strike(progress):
         if progress.best and not struck:
             children = psutil.Process().children()
-            struck.extend(c for c in children if "evoseg_fiji.core.executor.serve" in c.cmdline())
+            struck.extend(c for c in children if "popen_loky" in " ".join(c.cmdline()))
             getattr(struck[0], fate)()
 
     options = {"generations": 3, "population": 4, "steps": 40, "time_limit": 15}

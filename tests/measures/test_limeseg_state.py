@@ -9,8 +9,7 @@ import pytest
 import tifffile
 
 from evoseg_fiji import InputError
-from evoseg_fiji.core.model import Surfaces
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.core.model import Params, Surfaces
 from evoseg_fiji.io.limeseg_state import read_state, write_state
 from evoseg_fiji.tissue.measuring import compare_files, measure
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.core.model import Params
 from evoseg_fiji.export.report.page import number
 from evoseg_fiji.export.report.segmentation import write_report
 from evoseg_fiji.synthetic import make_tube

@@ -8,8 +8,7 @@ import pytest
 import tifffile
 
 import evoseg_fiji as evo
-from evoseg_fiji.core.model import Seeds
-from evoseg_fiji.engines.protocol import Params
+from evoseg_fiji.core.model import Params, Seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measuring.compare import compare
 from evoseg_fiji.tissue.search.problem import Problem

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evoseg_fiji.core.model import Seeds, Stack, Surfaces
+from evoseg_fiji.core.model import Params, Seeds, Stack, Surfaces
 from evoseg_fiji.engines.binned import Binned
-from evoseg_fiji.engines.protocol import Params
 from evoseg_fiji.tissue.labelling.borders import clear_lumen, close_slits, on_membrane
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels, surfel_spacing
 from evoseg_fiji.tissue.search.fitness import RidgeFitness, volume_times_count

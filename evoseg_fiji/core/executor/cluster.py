@@ -1,17 +1,15 @@
 """Slots on a Dask cluster: one child process on each Dask worker, with as many threads as it has.
 
 A crash or a hang then costs only that child, and each JVM has a process to itself. The child lives
-as long as the cluster keeps its `Child`, so it ends with the client, however that ends.
+while the cluster keeps its `WorkerProcess`, so it ends with the client, however that ends.
 """
 
-import time
+import multiprocessing
+import threading
 from typing import Any
 
 from evoseg_fiji.core.errors import EvosegError, InputError
-from evoseg_fiji.core.executor.child import Child, Lost
-from evoseg_fiji.core.executor.slots import Deliver
-
-_CENSUS_SECONDS = 0.5
+from evoseg_fiji.core.executor.process import POLL_SECONDS, Cancelled, Lost, WorkerProcess
 
 
 def connect(address: str) -> Any:
@@ -35,61 +33,52 @@ class DaskSlots:
     """Follows the cluster as workers join and leave. With none, the pool waits for one."""
 
     def __init__(self, pickled_factory: bytes, client: Any) -> None:
-        self._factory = pickled_factory
-        self._client = client
+        self._factory, self._client = pickled_factory, client
         self._threads: dict[str, int] = {}
-        self._next_census = 0.0
-        self._children: dict[str, Any] = {}
-        self._calls: dict[str, Any] = {}
+        self._processes: dict[str, Any] = {}
 
     def available(self) -> list[str]:
-        if time.monotonic() >= self._next_census:
-            try:
-                self._threads = self._client.nthreads()
-            except Exception as error:
-                raise EvosegError(f"The Dask scheduler no longer answers ({error}).") from error
-            self._next_census = time.monotonic() + _CENSUS_SECONDS
-            for address in self._calls.keys() - self._threads.keys():
-                self._calls.pop(address).cancel()
+        try:
+            self._threads = self._client.nthreads()
+        except Exception as error:
+            raise EvosegError(f"The Dask scheduler no longer answers ({error}).") from error
         return list(self._threads)
 
-    def submit(self, slot: str, request: bytes, timeout: float | None, deliver: Deliver) -> None:
-        def fail(error: BaseException) -> None:
-            self._next_census = 0.0
-            deliver((slot, Lost(f"the Dask worker {slot} failed ({error!r})")))
-
-        def finish(call: Any) -> None:
-            try:
-                deliver((slot, call.result(timeout=600)))
-            except BaseException as error:  # Cancellation is no Exception.
-                fail(error)
-
+    def call(self, slot: str, item: bytes, timeout: float | None, cancelled: Cancelled) -> Any:
+        """`WorkerProcess.call` on the Dask worker at the address `slot`."""
+        client = self._client
         try:
-            if slot not in self._children or self._children[slot].status != "finished":
-                child = Child(self._factory, self._threads[slot])
-                (self._children[slot],) = self._client.scatter([child], workers=[slot], hash=False)
-            self._calls[slot] = self._client.submit(
-                _evoseg_call, self._children[slot], request, timeout, workers=[slot], pure=False
+            if slot not in self._processes or self._processes[slot].status != "finished":
+                process = WorkerProcess(self._factory, self._threads[slot])
+                (self._processes[slot],) = client.scatter([process], workers=[slot], hash=False)
+            task = client.submit(
+                _evoseg_call, self._processes[slot], item, timeout, workers=[slot], pure=False
             )
-        except Exception as error:
-            fail(error)
-        else:
-            self._calls[slot].add_done_callback(finish)
-
-    def cancel(self) -> None:
-        unfinished = [call for call in self._calls.values() if not call.done()]
-        self._calls.clear()
-        if unfinished and self._client.status == "running":
-            self._client.cancel(unfinished)
+            done = threading.Event()
+            task.add_done_callback(lambda _: done.set())
+            while not done.wait(POLL_SECONDS):
+                if cancelled() or slot not in self._threads:
+                    task.cancel()
+            reply = task.result(timeout=600)
+        except BaseException as error:  # a cancellation is no Exception
+            return Lost(f"the Dask worker {slot} failed ({error!r})")
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     def close(self) -> None:
-        self.cancel()
-        self._children.clear()
+        self._processes.clear()
 
 
-def _evoseg_call(child: Child, request: bytes, timeout: float | None) -> Any:
+def _evoseg_call(process: WorkerProcess, item: bytes, timeout: float | None) -> Any:
+    """An item's own exception is returned, to tell it from a failure of Dask's."""
     from distributed import get_worker
 
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    return child.call(request, timeout, lambda: task.state == "cancelled")
+    # Under a nanny this is a daemon, which may start no process. Ours ends with it regardless.
+    multiprocessing.current_process().daemon = False
+    try:
+        return process.call(item, timeout, lambda: task.state == "cancelled")
+    except Exception as error:
+        return error

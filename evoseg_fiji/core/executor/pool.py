@@ -1,57 +1,34 @@
 """One way to run a list of items: in this process, in worker processes, or on a Dask cluster."""
 
 import pickle
-import queue
+import threading
 import time
-from abc import ABC, abstractmethod
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Protocol, Self
 
 from evoseg_fiji.core.errors import InputError
-from evoseg_fiji.core.executor.child import POLL_SECONDS, Lost
 from evoseg_fiji.core.executor.cluster import DaskSlots
-from evoseg_fiji.core.executor.slots import LocalSlots, Slots
+from evoseg_fiji.core.executor.process import POLL_SECONDS, Lost, WorkerProcess
+from evoseg_fiji.core.executor.resources import usable_cpus
 
-__all__ = ["Lost", "Pool", "SpreadPool", "Worker", "open_pool"]
+__all__ = ["Lost", "SpreadPool", "Worker", "open_pool"]
 
-ATTEMPTS = 3
-WIND_DOWN_SECONDS = 60.0
-
-Poll = Callable[[], None]
+ATTEMPTS, WIND_DOWN_SECONDS, MOST_SLOTS = 3, 60.0, 4096
 
 
 class Worker(Protocol):
     """What a pool's factory returns."""
 
-    def run(self, items: Sequence[Any], poll: Poll) -> list[Any]: ...
+    def run(self, items: Sequence[Any], poll: Callable[[], Any]) -> list[Any]: ...
 
     def close(self) -> None: ...
 
 
-class Pool(ABC):
-    """Runs items on workers. `poll` is called on the caller's thread, and cancels by raising.
-
-    A worker that dies, or spends more than `timeout` seconds on an item, is replaced. An item to
-    which that happens `ATTEMPTS` times yields `Lost`. A worker's exception is raised here. The pool
-    stays usable after a cancel or an exception.
-    """
-
-    @abstractmethod
-    def map(self, items: Sequence[Any], poll: Poll, timeout: float | None = None) -> list[Any]:
-        """The result of each item, in order."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-def open_pool(factory: Callable[[], Worker], *, workers: int = 1, client: Any = None) -> Pool:
+def open_pool(
+    factory: Callable[[], Worker], *, workers: int = 1, client: Any = None
+) -> "SerialPool | SpreadPool":
     """A pool of `workers` processes or, with a Dask `client`, of one on each of its workers.
 
     `factory` is sent to each worker once. With one worker and no client it is called here, and
@@ -60,38 +37,72 @@ def open_pool(factory: Callable[[], Worker], *, workers: int = 1, client: Any = 
     if workers < 1:
         raise InputError(f"The number of workers must be 1 or more, not {workers}.")
     if workers == 1 and client is None:
-        return _SerialPool(factory())
+        return SerialPool(factory())
     return SpreadPool(factory, workers=workers, client=client)
 
 
-class _SerialPool(Pool):
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+class Pool:
+    close: Callable[[], None]
 
-    def map(self, items: Sequence[Any], poll: Poll, timeout: float | None = None) -> list[Any]:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class SerialPool(Pool):
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self.close = worker, worker.close
+
+    def map(
+        self, items: Sequence[Any], poll: Callable[[], Any], timeout: float | None = None
+    ) -> list[Any]:
         return self._worker.run(items, poll)
 
+
+class LocalSlots:
+    """Processes on this machine, which share its CPUs. A slot runs one item at a time."""
+
+    call = staticmethod(WorkerProcess.call)
+
+    def __init__(self, pickled_factory: bytes, workers: int) -> None:
+        share, spare = divmod(usable_cpus(), workers)
+        threads = [max(1, share + (k < spare)) for k in range(workers)]
+        self._processes = [WorkerProcess(pickled_factory, count) for count in threads]
+
+    def available(self) -> list[WorkerProcess]:
+        return self._processes
+
     def close(self) -> None:
-        self._worker.close()
+        for process in self._processes:
+            process.close()
 
 
 class SpreadPool(Pool):
-    """A pool whose workers are other processes."""
+    """Runs items in other processes. `poll` runs on the caller's thread, and cancels by raising.
+
+    A worker that dies, or spends more than `timeout` seconds on an item, is replaced. An item to
+    which that happens `ATTEMPTS` times yields `Lost`. A worker's exception is raised here. The pool
+    stays usable after a cancel or an exception.
+    """
 
     def __init__(self, factory: Callable[[], Worker], *, workers: int, client: Any = None) -> None:
         pickled = pickle.dumps(factory)
-        self._slots: Slots = (
-            LocalSlots(pickled, workers) if client is None else DaskSlots(pickled, client)
-        )
+        self._slots: Any = DaskSlots(pickled, client) if client else LocalSlots(pickled, workers)
+        self.close = self._slots.close
 
-    def map(self, items: Sequence[Any], poll: Poll, timeout: float | None = None) -> list[Any]:
+    def map(
+        self, items: Sequence[Any], poll: Callable[[], Any], timeout: float | None = None
+    ) -> list[Any]:
+        """The result of each item, in order."""
         results = dict(self.completed(items, poll, timeout))
         return [results[index] for index in range(len(items))]
 
     def completed(
         self,
         items: Sequence[Any],
-        poll: Poll,
+        poll: Callable[[], Any],
         timeout: float | None = None,
         wind_down: Callable[[], None] | None = None,
     ) -> Iterator[tuple[int, Any]]:
@@ -100,66 +111,45 @@ class SpreadPool(Pool):
         With `wind_down`, a first KeyboardInterrupt calls it and is raised only after the items in
         progress have been yielded, or `WIND_DOWN_SECONDS` have passed.
         """
-        work = _Work(self._slots, items, timeout)
+        waiting, lost_on = list(range(len(items))), defaultdict[int, list[Any]](list)
+        running: dict[Future[Any], tuple[Any, int]] = {}
+        threads, cancelled = ThreadPoolExecutor(MOST_SLOTS), threading.Event()
+
+        def submit() -> None:
+            """A lost item goes to another slot if it can, so one broken machine cannot lose it."""
+            slots, busy = self._slots.available(), {slot for slot, _ in running.values()}
+            for slot in (slot for slot in slots if slot not in busy):
+                for index in waiting:
+                    if slot not in lost_on[index] or set(lost_on[index]).issuperset(slots):
+                        waiting.remove(index)
+                        task = slot, pickle.dumps(items[index]), timeout, cancelled.is_set
+                        running[threads.submit(self._slots.call, *task)] = slot, index
+                        break
+
+        def collect() -> Iterator[tuple[int, Any]]:
+            # With no slot yet, waiting on a future that never ends keeps this from spinning.
+            for future in wait(running or [Future()], POLL_SECONDS, FIRST_COMPLETED).done:
+                (slot, index), reply = running.pop(future), future.result()
+                if not isinstance(reply, Lost):
+                    yield index, pickle.loads(reply)
+                elif len(lost_on[index]) + 1 < ATTEMPTS:
+                    lost_on[index].append(slot)
+                    waiting.insert(0, index)
+                else:
+                    yield index, reply
+
         try:
-            while work.waiting or work.running:
+            while waiting or running:
                 poll()
-                work.hand_out()
-                yield from work.collect()
+                submit()
+                yield from collect()
         except KeyboardInterrupt:
             if wind_down is not None:
                 wind_down()
                 deadline = time.monotonic() + WIND_DOWN_SECONDS
-                while work.running and time.monotonic() < deadline:
-                    yield from work.collect()
+                while running and time.monotonic() < deadline:
+                    yield from collect()
             raise
         finally:
-            self._slots.cancel()
-
-    def close(self) -> None:
-        self._slots.close()
-
-
-class _Work:
-    """Where each item of one call stands."""
-
-    def __init__(self, slots: Slots, items: Sequence[Any], timeout: float | None) -> None:
-        self.waiting = deque(range(len(items)))
-        self.running: dict[Hashable, int] = {}
-        self._slots, self._items, self._timeout = slots, items, timeout
-        self._lost_in: defaultdict[int, list[Hashable]] = defaultdict(list)
-        self._replies: queue.SimpleQueue[tuple[Hashable, bytes | Lost]] = queue.SimpleQueue()
-
-    def hand_out(self) -> None:
-        """A lost item goes to another slot if it can, so one broken machine cannot lose it."""
-        slots = self._slots.available()
-        for slot in slots:
-            if slot in self.running:
-                continue
-            for index in self.waiting:
-                tried = self._lost_in[index]
-                if slot not in tried or set(tried).issuperset(slots):
-                    self.waiting.remove(index)
-                    self.running[slot] = index
-                    request = pickle.dumps(self._items[index])
-                    self._slots.submit(slot, request, self._timeout, self._replies.put)
-                    break
-
-    def collect(self) -> Iterator[tuple[int, Any]]:
-        """Wait a moment for a reply, and yield it if it is final."""
-        try:
-            slot, reply = self._replies.get(timeout=POLL_SECONDS)
-        except queue.Empty:
-            return
-        index = self.running.pop(slot)
-        if isinstance(reply, Lost):
-            self._lost_in[index].append(slot)
-            if len(self._lost_in[index]) < ATTEMPTS:
-                self.waiting.appendleft(index)
-            else:
-                yield index, reply
-            return
-        result, error = pickle.loads(reply)
-        if error is not None:
-            raise error
-        yield index, result
+            cancelled.set()
+            threads.shutdown()

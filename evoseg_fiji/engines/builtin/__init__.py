@@ -1,1 +1,1 @@
-"""The surfel model on the CPU, vectorised and threaded."""
+"""The surfel model on the CPU, vectorised and threaded. docs/engine.md explains a step."""

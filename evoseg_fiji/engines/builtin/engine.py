@@ -12,10 +12,10 @@ from evoseg_fiji.core.executor.resources import usable_cpus
 from evoseg_fiji.core.model import Array, Stack, Surfaces
 from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.engines.builtin import sharing, step
-from evoseg_fiji.engines.builtin.bench import Bench
-from evoseg_fiji.engines.builtin.memory import FLAG_SPAN
-from evoseg_fiji.engines.builtin.slots import PATIENCE_PER_SLOT, stocked
-from evoseg_fiji.engines.protocol import UNBUILT, Outcome, Poll, Trial, drive
+from evoseg_fiji.engines.builtin.memory import CHUNK
+from evoseg_fiji.engines.builtin.scratch import Scratch
+from evoseg_fiji.engines.builtin.slots import SCANS_PER_SLOT, build_store
+from evoseg_fiji.engines.protocol import OVERSIZED, Outcome, Poll, Trial, run_trial
 from evoseg_fiji.engines.rules import AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces
 
@@ -36,11 +36,13 @@ class BuiltinRun:
         self._physics = physics_of(stack, trial, growing=False)
         self._state = np.zeros(step.STATE_SIZE, np.int64)
         surfels = seed_surfels(stack, trial)
-        self._stock(surfels, surfels)
+        self._fill(surfels, surfels)
 
     @property
     def converged(self) -> bool:
-        return bool(self._state[step.RESTLESS] != self._state[step.STEPS] or not self.surfel_count)
+        return bool(
+            self._state[step.UNCONVERGED] != self._state[step.STEPS] or not self.surfel_count
+        )
 
     @property
     def surfel_count(self) -> int:
@@ -58,42 +60,44 @@ class BuiltinRun:
                 break
             burst = max(SURFEL_STEPS_PER_CALL // self.surfel_count, 1)
             self._work(min(first + steps, done + burst))
-            if state[step.PATIENCE] == 0:
-                self._restock(*self.rows())
+            if state[step.SCAN_BUDGET] == 0:
+                self._rebuild(*self.rows())
         return int(state[step.STEPS]) - first
 
     def start_growth(self) -> None:
         self._physics = physics_of(self._stack, self._trial, growing=True)
-        surfels, marks = self.rows()
+        surfels, snapshots = self.rows()
         np.abs(surfels[:, AGE], out=surfels[:, AGE])
-        self._state[step.RESTLESS] = self._state[step.STEPS]
-        self._restock(surfels, marks)
+        self._state[step.UNCONVERGED] = self._state[step.STEPS]
+        self._rebuild(surfels, snapshots)
 
     def surfaces(self) -> Surfaces:
         return to_surfaces(self.rows()[0], self._trial.params.d0)
 
     def rows(self) -> tuple[Array, Array]:
-        """Copies of the surfels and of their marks."""
-        return self._store.contents(self._state[step.SIDE])
+        """Copies of the surfels and of their snapshots."""
+        return self._store.contents(self._state[step.BUFFER])
 
-    def _stock(self, surfels: Array, marks: Array) -> None:
-        self._store, self._grid = stocked(surfels, marks, len(self._trial.seeds))
-        self._benches = [Bench.fitting(self._grid, self._physics) for _ in range(self._threads)]
+    def _fill(self, surfels: Array, snapshots: Array) -> None:
+        self._store, self._grid = build_store(surfels, snapshots, len(self._trial.seeds))
+        self._scratch = [Scratch.fitting(self._grid, self._physics) for _ in range(self._threads)]
         self._state[step.COUNT] = len(surfels)
-        self._state[step.PATIENCE] = PATIENCE_PER_SLOT * len(self._store.news)
+        self._state[step.SCAN_BUDGET] = SCANS_PER_SLOT * len(self._store.flags)
 
-    def _restock(self, surfels: Array, marks: Array) -> None:
+    def _rebuild(self, surfels: Array, snapshots: Array) -> None:
         del self._store, self._grid  # so that two stores never take up memory at once
-        self._stock(surfels, marks)
+        self._fill(surfels, snapshots)
 
     def _work(self, last_step: int) -> None:
         state = self._state
         state[step.LAST_STEP], state[step.MOST_SURFELS] = last_step, self._trial.max_surfels
         threads = min(self._threads, self.surfel_count // SURFELS_PER_THREAD + 1)
-        board = sharing.open_board(len(self._store.news) // FLAG_SPAN, threads)
-        work = partial(step.work, self._image, self._store, self._grid, self._physics, state, board)
-        helping = [self._helpers.submit(work, self._benches[k], k) for k in range(1, threads)]
-        work(self._benches[0], 0)
+        counters = sharing.new_counters(len(self._store.flags) // CHUNK, threads)
+        work = partial(
+            step.work, self._image, self._store, self._grid, self._physics, state, counters
+        )
+        helping = [self._helpers.submit(work, self._scratch[k], k) for k in range(1, threads)]
+        work(self._scratch[0], 0)
         for helper in helping:
             if not helper.cancel():
                 helper.result()
@@ -112,9 +116,9 @@ class BuiltinEngine:
 
         def one(trial: Trial, poll: Poll) -> Outcome:
             if trial.is_oversized:
-                return UNBUILT
+                return OVERSIZED
             run = BuiltinRun(self._stack, self._image, trial, self._helpers, share)
-            return drive(run, trial, poll)
+            return run_trial(run, trial, poll)
 
         return thread_map(one, trials, poll, self._threads)
 

@@ -9,7 +9,8 @@ from numba.core import cgutils
 from evoseg_fiji.core.jit import intrinsic
 from evoseg_fiji.engines.builtin.lanes import FLOAT, INT, INTS, REALS, WIDTH, shuffle, splat
 
-FLAG_SPAN = 32
+CHUNK = 32
+"""The slots whose flags are tested at once, and the unit of work that threads share out."""
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
 
 
@@ -145,12 +146,12 @@ def append(typing: Any, array: Any, end: Any, values: Any, mask: Any) -> Any:
 
 @intrinsic
 def flag_bits(typing: Any, flags: Any, start: Any, wanted: Any) -> Any:
-    """An integer whose bit k is set if byte `start + k` has a `wanted` bit, for `FLAG_SPAN`."""
+    """An integer whose bit k is set if byte `start + k` has a `wanted` bit, for `CHUNK`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(BYTE, FLAG_SPAN)
+        vector = ir.VectorType(BYTE, CHUNK)
         values = builder.load(address(context, builder, flags, args[0], args[1], vector), align=1)
-        values = builder.and_(values, splat(builder, args[2], FLAG_SPAN))
+        values = builder.and_(values, splat(builder, args[2], CHUNK))
         mask = builder.bitcast(builder.icmp_unsigned("!=", values, vector(None)), INT)
         return builder.zext(mask, WORD)
 

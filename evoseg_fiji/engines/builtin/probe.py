@@ -13,7 +13,7 @@ from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.builtin.lanes import ALL_LANES, FLOAT, INT, INTS, REALS, WIDTH, bits, splat
 from evoseg_fiji.engines.builtin.memory import WORD, address, prefetch, save
 from evoseg_fiji.engines.elementwise import OUTSIDE, where
-from evoseg_fiji.engines.rules import HALF, ZERO, Physics, Seen, Surfel
+from evoseg_fiji.engines.rules import HALF, ZERO, Physics, Profile, Surfel
 
 
 @intrinsic
@@ -34,19 +34,19 @@ def _locate(typing: Any, image: Any, point: Any) -> Any:
 
 
 @intrinsic
-def _read(typing: Any, image: Any, places: Any, start: Any) -> Any:
-    """`image.flat[places.flat[start : start + 8]]`."""
+def _read(typing: Any, image: Any, voxels: Any, start: Any) -> Any:
+    """`image.flat[voxels.flat[start : start + 8]]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = ir.VectorType(context.get_data_type(image.dtype), WIDTH)(None)
-        first = address(context, builder, places, args[1], args[2])
+        first = address(context, builder, voxels, args[1], args[2])
         for lane in map(INT, range(WIDTH)):
             index = builder.zext(builder.load(builder.gep(first, [lane])), WORD)
             value = builder.load(address(context, builder, image, args[0], index))
             values = builder.insert_element(values, value, lane)
         return values if image.dtype == types.float32 else builder.uitofp(values, REALS.vector)
 
-    return REALS(image, places, types.int64), emit
+    return REALS(image, voxels, types.int64), emit
 
 
 @inline
@@ -58,27 +58,27 @@ def _is_inside(image: Array, me: Surfel, offset: np.float32, physics: Physics) -
 
 
 @routine
-def aim_eight(image: Array, me: Surfel, physics: Physics, places: Array) -> None:
-    """Write the voxels of each sample to a row of `places`, and send for them."""
+def locate_samples(image: Array, me: Surfel, physics: Physics, voxels: Array) -> None:
+    """Write the voxels of each sample to a row of `voxels`, and prefetch them."""
     never_inline()
     for sample in range(rules.sample_count(physics)):
         point = rules.sample_point(me, rules.sample_offset(sample, physics), physics)
-        save(places, WIDTH * sample, (_locate(image, point),))
+        save(voxels, WIDTH * sample, (_locate(image, point),))
     for sample in range(0, rules.sample_count(physics), 2):
         for lane in range(WIDTH):
-            prefetch(image, places[np.uint64(sample), np.uint64(lane)])
+            prefetch(image, voxels[np.uint64(sample), np.uint64(lane)])
 
 
 @inline
-def see_eight(image: Array, me: Surfel, physics: Physics, places: Array) -> Seen:
-    """Read the `places` from `aim_eight`."""
-    seen, end = rules.nothing_seen(me), np.float32(physics.samples)
+def read_samples(image: Array, me: Surfel, physics: Physics, voxels: Array) -> Profile:
+    """Read the `voxels` from `locate_samples`."""
+    profile, end = rules.empty_profile(me), np.float32(physics.samples)
     ends_inside = _is_inside(image, me, end, physics) & _is_inside(image, me, -end, physics)
     all_inside = bits(ends_inside) == ALL_LANES
     for sample in range(rules.sample_count(physics)):
         offset = rules.sample_offset(sample, physics)
-        value = _read(image, places, WIDTH * sample)
+        value = _read(image, voxels, WIDTH * sample)
         if not all_inside:
             value = where(_is_inside(image, me, offset, physics), value, OUTSIDE)
-        seen = rules.see(seen, offset, value)
-    return seen
+        profile = rules.add_sample(profile, offset, value)
+    return profile

@@ -1,38 +1,39 @@
-"""The steps of a run, with the same result on any number of threads.
+"""The time step, with the same result on any number of threads.
 
-In each of a step's three stages, what a thread does for one surfel does not depend on what the
-others have done so far. Whoever finishes a stage opens the next.
+A step has three stages: update the lists, move the surfels, and recentre their references. Within
+a stage no surfel's outcome depends on another's. The thread that completes a stage's last chunk
+starts the next stage, and after the third it first applies the splits and removals on its own.
 """
 
 from evoseg_fiji.core.jit import kernel, routine
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.engines.builtin import sharing
-from evoseg_fiji.engines.builtin.bench import Bench
 from evoseg_fiji.engines.builtin.grid import Grid
-from evoseg_fiji.engines.builtin.lists import alert_span, anchor_span
-from evoseg_fiji.engines.builtin.memory import FLAG_SPAN
-from evoseg_fiji.engines.builtin.move import move_span
-from evoseg_fiji.engines.builtin.slots import enrol
+from evoseg_fiji.engines.builtin.lists import recentre, update_lists
+from evoseg_fiji.engines.builtin.memory import CHUNK
+from evoseg_fiji.engines.builtin.move import move_surfels
+from evoseg_fiji.engines.builtin.scratch import Scratch
+from evoseg_fiji.engines.builtin.slots import apply_flags
 from evoseg_fiji.engines.builtin.store import Store
 from evoseg_fiji.engines.rules import Physics
 
-# Places in `state`. RESTLESS is the last step that left a restless surfel.
-STAGE, SIDE, COUNT, STEPS, LAST_STEP, MOST_SURFELS, PATIENCE = range(7)
-RESTLESS, STATE_SIZE = sharing.LINE, 2 * sharing.LINE
-ALERT, MOVE, ANCHOR = range(3)
-LEAST_SPANS = (16, 3, 64)
-"""What is worth a claim, in each stage."""
+# Places in `state`. UNCONVERGED is the last step that left such a surfel.
+STAGE, BUFFER, COUNT, STEPS, LAST_STEP, MOST_SURFELS, SCAN_BUDGET = range(7)
+UNCONVERGED, STATE_SIZE = sharing.CACHE_LINE, 2 * sharing.CACHE_LINE
+LISTS, MOVE, RECENTRE = range(3)
+FEWEST_CHUNKS = (16, 3, 64)
+"""A thread claims at least so many chunks at a time, in each stage."""
 
 
 @routine
-def _finish_step(store: Store, grid: Grid, state: Array, bench: Bench) -> bool:
-    """Tell whether another step follows."""
-    change, state[PATIENCE] = enrol(store, grid, bench.queue, state[PATIENCE])
-    state[SIDE] = 1 - state[SIDE]
+def _finish_step(store: Store, grid: Grid, state: Array, scratch: Scratch) -> bool:
+    """Apply the flags, swap the buffers, and tell whether another step follows."""
+    change, state[SCAN_BUDGET] = apply_flags(store, grid, scratch.queue, state[SCAN_BUDGET])
+    state[BUFFER] = 1 - state[BUFFER]
     state[COUNT] += change
     state[STEPS] += 1
-    going = state[STEPS] < state[LAST_STEP] and state[RESTLESS] == state[STEPS]
-    return bool(going and state[COUNT] <= state[MOST_SURFELS] and state[PATIENCE] > 0)
+    going = state[STEPS] < state[LAST_STEP] and state[UNCONVERGED] == state[STEPS]
+    return bool(going and state[COUNT] <= state[MOST_SURFELS] and state[SCAN_BUDGET] > 0)
 
 
 @kernel
@@ -42,28 +43,28 @@ def work(
     grid: Grid,
     physics: Physics,
     state: Array,
-    board: Array,
-    bench: Bench,
+    counters: Array,
+    scratch: Scratch,
     thread: int,
 ) -> None:
     """Take steps until the last one, convergence, too many surfels, or a store too full."""
     done = 0
-    while not sharing.is_closed(board):
-        first, end = sharing.claim(board, thread, LEAST_SPANS[state[STAGE]])
+    while not sharing.is_closed(counters):
+        first, end = sharing.claim(counters, thread, FEWEST_CHUNKS[state[STAGE]])
         if first < end:
-            start, stop, side = first * FLAG_SPAN, end * FLAG_SPAN, state[SIDE]
-            if state[STAGE] == ALERT:
-                alert_span(store, grid, bench, start, stop)
-            elif state[STAGE] == ANCHOR:
-                anchor_span(store, grid, bench, 1 - side, start, stop)
-            elif move_span(image, store, grid, physics, bench, side, start, stop):
-                state[RESTLESS] = state[STEPS] + 1
+            start, stop, buffer = first * CHUNK, end * CHUNK, state[BUFFER]
+            if state[STAGE] == LISTS:
+                update_lists(store, grid, scratch, start, stop)
+            elif state[STAGE] == RECENTRE:
+                recentre(store, grid, scratch, 1 - buffer, start, stop)
+            elif move_surfels(image, store, grid, physics, scratch, buffer, start, stop):
+                state[UNCONVERGED] = state[STEPS] + 1
             done += end - first
         elif done:
-            if sharing.hand_in(board, done):
+            if sharing.report_done(counters, done):
                 state[STAGE] = (state[STAGE] + 1) % 3
-                if state[STAGE] != ALERT or _finish_step(store, grid, state, bench):
-                    sharing.open_stage(board)
+                if state[STAGE] != LISTS or _finish_step(store, grid, state, scratch):
+                    sharing.open_stage(counters)
                 else:
-                    sharing.close(board)
+                    sharing.close(counters)
             done = 0

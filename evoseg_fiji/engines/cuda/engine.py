@@ -16,14 +16,14 @@ from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.engines.cuda import layout
 from evoseg_fiji.engines.cuda.availability import refusal
 from evoseg_fiji.engines.cuda.kernel import take_steps
-from evoseg_fiji.engines.cuda.layout import MOST_SLOTS, SLOT_BYTES, Store
+from evoseg_fiji.engines.cuda.layout import MOST_SLOTS, SLOT_BYTES, DeviceArrays
 from evoseg_fiji.engines.folding import FEWEST_BINS, Bins
-from evoseg_fiji.engines.protocol import SLICE_STEPS, UNBUILT, Course, Outcome, Poll, Trial
-from evoseg_fiji.engines.rules import ADULT_AGE
+from evoseg_fiji.engines.protocol import OVERSIZED, SLICE_STEPS, Outcome, Poll, Schedule, Trial
+from evoseg_fiji.engines.rules import MATURE_AGE
 from evoseg_fiji.engines.surfels import physics_of, probe_image, seed_surfels, to_surfaces
 
-GROWTH = 2 ** -(-SLICE_STEPS // int(ADULT_AGE))
-"""The most that a run's surfels can multiply in a slice, as only adults split."""
+GROWTH = 2 ** -(-SLICE_STEPS // int(MATURE_AGE))
+"""The most that a run's surfels can multiply in a slice, as only mature ones split."""
 SEEDING_THREADS = 4
 OUT_OF_MEMORY = 2
 """The driver's error code."""
@@ -33,7 +33,7 @@ class CudaRun:
     """One trial in progress. Its rows are either `parked` on the host, or at `start` of a store."""
 
     def __init__(self, stack: Stack, trial: Trial) -> None:
-        self._stack, self.trial, self.course = stack, trial, Course(trial)
+        self._stack, self.trial, self.schedule = stack, trial, Schedule(trial)
         self.physics = physics_of(stack, trial, growing=False)
         surfels = np.empty((0, 8), np.float32) if trial.is_oversized else seed_surfels(stack, trial)
         self.parked: list[Array] | None = [surfels, surfels]
@@ -50,16 +50,16 @@ class CudaRun:
     def start_growth(self) -> None:
         self.physics, self.wake = physics_of(self._stack, self.trial, growing=True), True
 
-    def fetch(self, store: Store, page: int) -> Array:
+    def fetch(self, store: DeviceArrays, page: int) -> Array:
         if not self.surfel_count:
             return np.empty((0, 8), np.float32)
         rows: Array = store.rows[page][self.start : self.start + self.surfel_count].copy_to_host()
         return rows
 
-    def park(self, store: Store) -> None:
+    def park(self, store: DeviceArrays) -> None:
         self.parked = self.parked or [self.fetch(store, 0), self.fetch(store, 1)]
 
-    def resume(self, store: Store, start: int) -> None:
+    def resume(self, store: DeviceArrays, start: int) -> None:
         for page, rows in enumerate(self.parked or []):
             if len(rows):
                 store.rows[page][start : start + len(rows)].copy_to_device(rows)
@@ -79,7 +79,7 @@ class CudaEngine:
         """The work done so far, relaxation included."""
         try:
             self._image = cuda.to_device(probe_image(stack))
-            self._store = Store.empty(FEWEST_BINS)
+            self._store = DeviceArrays.empty(FEWEST_BINS)
         except CudaAPIError as error:
             fix = "End other programs on the GPU, crop the image"
             raise refusal("cannot put the image on the GPU", fix, error) from error
@@ -99,7 +99,7 @@ class CudaEngine:
     def evaluate(self, trials: Sequence[Trial], poll: Poll) -> list[Outcome]:
         clock, threads = time.perf_counter(), min(usable_cpus(), SEEDING_THREADS)
         runs = thread_map(lambda trial, _: CudaRun(self._stack, trial), trials, poll, threads)
-        outcomes = {run: UNBUILT for run in runs if run.trial.is_oversized}
+        outcomes = {run: OVERSIZED for run in runs if run.trial.is_oversized}
         while waiting := [run for run in runs if run not in outcomes]:
             poll()
             if not (batch := self._admit(waiting)):
@@ -112,12 +112,12 @@ class CudaEngine:
             for run, row, share in zip(batch, table, work / work.sum(), strict=True):
                 run.seconds += float(share * elapsed)
                 late = run.seconds > run.trial.time_limit
-                run.course.review(run, int(row[layout.TAKEN]), late=late)
-                if ending := run.course.ending:
+                run.schedule.review(run, int(row[layout.TAKEN]), late=late)
+                if ending := run.schedule.ending:
                     surfaces = to_surfaces(run.fetch(self._store, 0), run.trial.params.d0)
                     run.seconds += (fetched := time.perf_counter()) - clock
                     clock = fetched
-                    outcomes[run] = Outcome(surfaces, ending, run.course.grown, run.seconds)
+                    outcomes[run] = Outcome(surfaces, ending, run.schedule.grown, run.seconds)
         return [outcomes[run] for run in runs]
 
     def versions(self) -> dict[str, str]:
@@ -152,10 +152,10 @@ class CudaEngine:
 
     def _enlarge(self, slots: int) -> bool:
         """Replace the store. If other programs have taken the memory, expect less from now on."""
-        self._store = Store.empty(FEWEST_BINS)
+        self._store = DeviceArrays.empty(FEWEST_BINS)
         _release()
         try:
-            self._store = Store.empty(slots)
+            self._store = DeviceArrays.empty(slots)
         except CudaAPIError as error:
             if error.code != OUT_OF_MEMORY:
                 raise
@@ -178,9 +178,9 @@ class CudaEngine:
             layout.PLANE: planes,
             layout.FIRST_CELL: first_cells,
             layout.WAKE: [run.wake for run in batch],
-            layout.BUDGET: [run.course.next_slice for run in batch],
+            layout.BUDGET: [run.schedule.next_slice for run in batch],
             layout.MOST_SURFELS: [min(run.trial.max_surfels, MOST_SLOTS) for run in batch],
-            layout.RESTLESS: -1,
+            layout.UNCONVERGED: -1,
         }
         table = np.zeros((len(batch), layout.COLUMNS), np.int64)
         for column, values in columns.items():
@@ -206,7 +206,7 @@ class CudaEngine:
             f"GPU has {self._most_slots * SLOT_BYTES / 1e6:,.0f} MB to spare. "
             "Raise --d0, or leave out --engine cuda to run on the CPU."
         )
-        return Outcome(Surfaces.joined([]), "failed", run.course.grown, run.seconds, error)
+        return Outcome(Surfaces.joined([]), "failed", run.schedule.grown, run.seconds, error)
 
 
 def _starts(sizes: Sequence[int] | Array) -> Array:

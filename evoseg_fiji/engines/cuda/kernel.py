@@ -1,8 +1,8 @@
 """One cooperative kernel that takes a slice of steps for many runs, with a thread to a surfel.
 
 A step moves the surfels and sorts them by bin, with the whole grid waiting between the stages.
-The sort is stable and a run has bins of its own, so the order in which a surfel feels its
-neighbours, and hence every rounding, depends on neither timing nor the other runs.
+The sort is stable and a run has bins of its own, so the order in which a surfel's pairs are
+summed, and hence every rounding, depends on neither timing nor the other runs.
 """
 
 from typing import Any, cast
@@ -15,34 +15,35 @@ from evoseg_fiji.core.jit import Function, inline, keyed_on_sources
 from evoseg_fiji.engines import rules
 from evoseg_fiji.engines.cuda.layout import (
     BIN_MASK,
+    BINS_PER_D0,
+    BINS_PER_THREAD,
     BUDGET,
     CONVERGED,
     COUNT,
     FIRST_BIN,
     FIRST_CELL,
     GOING,
-    MARK,
     MOST_SURFELS,
     OWNER,
     PLANE,
-    RESTLESS,
     ROW,
+    SNAPSHOT,
     SOURCE,
-    SPAN,
     START,
     TAKEN,
     THREADS,
     TILE,
+    UNCONVERGED,
     WAKE,
     WORK,
     DeviceArray,
-    Store,
-    unfolded_bin,
+    DeviceArrays,
 )
-from evoseg_fiji.engines.rules import AGE, CELL, ZERO, Felt, Physics, Surfel
+from evoseg_fiji.engines.folding import unfolded_bin
+from evoseg_fiji.engines.rules import AGE, CELL, ZERO, PairSums, Physics, Surfel
 
-LISTED, MOST_FELT = 32, 96
-"""The first is nearly always enough. The second bounds the work in a pile of surfels."""
+LISTED, MOST_PAIRS = 32, 96
+"""The neighbours listed at a time, and in all. The latter bounds the work in a pile of surfels."""
 SHARED = max(TILE + THREADS, LISTED * THREADS)
 
 
@@ -59,10 +60,10 @@ def _read(fields: DeviceArray, k: int, place: int) -> Surfel:
 
 
 @inline
-def _write(fields: DeviceArray, place: int, me: Surfel, mark: Surfel, owner: int) -> None:
+def _write(fields: DeviceArray, place: int, me: Surfel, snapshot: Surfel, owner: int) -> None:
     i = u32(place)
     for k in range(8):
-        fields[k, i], fields[MARK + k, i] = me[k], mark[k]
+        fields[k, i], fields[SNAPSHOT + k, i] = me[k], snapshot[k]
     fields[OWNER, i] = owner
 
 
@@ -78,7 +79,7 @@ def _physics(constants: DeviceArray, run: int) -> Physics:
 
 
 @inline
-def _first(store: Store, key: int) -> int:
+def _first(store: DeviceArrays, key: int) -> int:
     """Where a bin begins among the placed surfels."""
     at = u32(key)
     return int(store.firsts[at] + store.tiles[at // u32(TILE)])
@@ -86,48 +87,48 @@ def _first(store: Store, key: int) -> int:
 
 @_device
 def _enter(
-    store: Store,
+    store: DeviceArrays,
     runs: DeviceArray,
     run: int,
     sort: int,
     place: int,
     origin: int,
     me: Surfel,
-    mark: Surfel,
+    snapshot: Surfel,
 ) -> None:
     """Put a surfel among the moved ones, and count it into its bin."""
-    home = unfolded_bin(me[0], me[1], me[2], runs[run, ROW], runs[run, PLANE])
+    home = unfolded_bin((me[0], me[1], me[2]), BINS_PER_D0, runs[run, ROW], runs[run, PLANE])
     key = runs[run, FIRST_BIN] + (home & runs[run, BIN_MASK])
-    if me[AGE] > ZERO and runs[run, RESTLESS] != sort:
-        runs[run, RESTLESS] = sort
+    if me[AGE] > ZERO and runs[run, UNCONVERGED] != sort:
+        runs[run, UNCONVERGED] = sort
     at, ticket = u32(place), cuda.atomic.add(store.counts, key, 1)
-    _write(store.moved, place, me, mark, run)
+    _write(store.moved, place, me, snapshot, run)
     store.keys[at], store.origins[at], store.tickets[at] = key, origin, ticket
 
 
 @_device
-def _load(store: Store, runs: DeviceArray) -> None:
+def _load(store: DeviceArrays, runs: DeviceArray) -> None:
     """Enter each run's rows, leaving out the gaps that ended runs left between them."""
     thread, threads = cuda.grid(1), cuda.gridsize(1)
     for run in range(len(runs)):
         start = runs[run, START]
         for i in range((thread - start) % threads, runs[run, COUNT], threads):
             source = runs[run, SOURCE] + i
-            me, mark = _row(store.rows[0, source]), _row(store.rows[1, source])
+            me, snapshot = _row(store.rows[0, source]), _row(store.rows[1, source])
             age = abs(me[AGE]) if runs[run, WAKE] else me[AGE]
             me = me[0], me[1], me[2], me[3], me[4], me[5], me[6], age
-            _enter(store, runs, run, 0, start + i, 2 * (start + i), me, mark)
+            _enter(store, runs, run, 0, start + i, 2 * (start + i), me, snapshot)
 
 
 @_device
 def _list_neighbours(
-    store: Store, runs: DeviceArray, run: int, me: Surfel, skip: int, shared: DeviceArray
+    store: DeviceArrays, runs: DeviceArray, run: int, me: Surfel, skip: int, shared: DeviceArray
 ) -> int:
-    """Count the surfels in reach, and list `LISTED` of them after the first `skip`."""
+    """Count the surfels within the cutoff, and list `LISTED` of them after the first `skip`."""
     placed, first_bin, mask = store.placed, runs[run, FIRST_BIN], runs[run, BIN_MASK]
     row, plane, count = runs[run, ROW], runs[run, PLANE], i32(runs[run, COUNT])
     end, listed = i32(runs[run, START] + count), i32(-skip)
-    home = unfolded_bin(me[0], me[1], me[2], row, plane)
+    home = unfolded_bin((me[0], me[1], me[2]), BINS_PER_D0, row, plane)
     for dz in range(-1, 2):
         for dy in range(-1, 2):
             centre = home + dz * plane + dy * row
@@ -137,7 +138,7 @@ def _list_neighbours(
             while other < stop:
                 at = u32(other if other < end else other - count)
                 apart = placed[0, at] - me[0], placed[1, at] - me[1], placed[2, at] - me[2]
-                if rules.TINY < rules.dot(apart, apart) < rules.REACH_SQUARED:
+                if rules.TINY < rules.dot(apart, apart) < rules.CUTOFF_SQUARED:
                     if 0 <= listed < LISTED:
                         shared[u32(listed * THREADS + cuda.threadIdx.x)] = at
                     listed = i32(listed + 1)
@@ -146,24 +147,24 @@ def _list_neighbours(
 
 
 @_device
-def _feel_neighbours(
-    store: Store, runs: DeviceArray, run: int, me: Surfel, shared: DeviceArray
-) -> Felt:
-    """They are listed first, so that the threads of a warp do the costly part together."""
-    felt, done, found = rules.nothing_felt(me), 0, 1
+def _sum_pairs(
+    store: DeviceArrays, runs: DeviceArray, run: int, me: Surfel, shared: DeviceArray
+) -> PairSums:
+    """Sum a surfel's pair forces. Listing them first keeps the threads of a warp in step."""
+    sums, done, found = rules.empty_sums(me), 0, 1
     while done < found:
-        found = min(_list_neighbours(store, runs, run, me, done, shared), MOST_FELT)
+        found = min(_list_neighbours(store, runs, run, me, done, shared), MOST_PAIRS)
         for k in range(min(found - done, LISTED)):
             other = shared[u32(k * THREADS + cuda.threadIdx.x)]
-            felt = rules.feel(felt, rules.pair(me, _read(store.placed, 0, other)))
+            sums = rules.add_pair(sums, rules.pair(me, _read(store.placed, 0, other)))
         done += LISTED
-    return felt
+    return sums
 
 
 @_device
 def _move(
     image: DeviceArray,
-    store: Store,
+    store: DeviceArrays,
     runs: DeviceArray,
     constants: DeviceArray,
     sort: int,
@@ -174,20 +175,22 @@ def _move(
     """Apply the rules to the `count` placed surfels. There were `births` before this step."""
     for i in range(cuda.grid(1), count, cuda.gridsize(1)):
         run = int(store.placed[OWNER, i])
-        me, mark = _read(store.placed, 0, i), _read(store.placed, MARK, i)
+        me, snapshot = _read(store.placed, 0, i), _read(store.placed, SNAPSHOT, i)
         if runs[run, GOING]:
-            felt = _feel_neighbours(store, runs, run, me, shared)
-            if rules.is_active(me, felt):
-                if rules.is_removed(felt):
+            sums = _sum_pairs(store, runs, run, me, shared)
+            if rules.is_active(me, sums):
+                if rules.is_removed(sums):
                     store.keys[i] = -1
                     continue
                 physics = _physics(constants, run)
-                if rules.splits(me, felt):
-                    born = rules.child(me, felt, physics)
+                if rules.splits(me, sums):
+                    born = rules.child(me, sums, physics)
                     place = count + cuda.atomic.add(store.births, 0, 1) - births
                     _enter(store, runs, run, sort, place, 2 * i + 1, born, born)
-                me, mark = rules.advance(me, mark, felt, rules.probe(image, me, physics), physics)
-        _enter(store, runs, run, sort, i, 2 * i, me, mark)
+                me, snapshot = rules.advance(
+                    me, snapshot, sums, rules.probe(image, me, physics), physics
+                )
+        _enter(store, runs, run, sort, i, 2 * i, me, snapshot)
 
 
 @_device
@@ -200,7 +203,7 @@ def _scan(
         shared[k] = values[start + k] if start + k < stop else 0
     cuda.syncthreads()
     own = 0
-    for k in range(thread * SPAN, (thread + 1) * SPAN):
+    for k in range(thread * BINS_PER_THREAD, (thread + 1) * BINS_PER_THREAD):
         own += shared[k]
     total, gap = own, 1
     shared[TILE + thread] = total
@@ -212,7 +215,7 @@ def _scan(
         cuda.syncthreads()
         gap *= 2
     total += before - own
-    for k in range(thread * SPAN, (thread + 1) * SPAN):
+    for k in range(thread * BINS_PER_THREAD, (thread + 1) * BINS_PER_THREAD):
         shared[k], total = total, total + shared[k]
     after = before + int(shared[TILE + THREADS - 1])
     cuda.syncthreads()
@@ -224,37 +227,37 @@ def _scan(
 
 
 @_device
-def _review(store: Store, runs: DeviceArray, sort: int) -> None:
-    """Book the step that each run took, and decide whether it takes another."""
+def _review(store: DeviceArrays, runs: DeviceArray, sort: int) -> None:
+    """Count the step that each run took, and decide whether it takes another."""
     for run in range(cuda.grid(1), len(runs), cuda.gridsize(1)):
         if runs[run, GOING]:
             runs[run, TAKEN] += 1
             runs[run, WORK] += runs[run, COUNT]
         start = _first(store, runs[run, FIRST_BIN])
         count = _first(store, runs[run, FIRST_BIN] + runs[run, BIN_MASK] + 1) - start
-        converged = runs[run, RESTLESS] != sort
+        converged = runs[run, UNCONVERGED] != sort
         spent = runs[run, TAKEN] == runs[run, BUDGET] or count > runs[run, MOST_SURFELS]
         runs[run, START], runs[run, COUNT] = start, count
         runs[run, CONVERGED], runs[run, GOING] = converged, not (converged or spent)
 
 
 @_device
-def _place(store: Store, moved: int) -> None:
+def _place(store: DeviceArrays, moved: int) -> None:
     """Copy each moved surfel to its bin, behind those of a lower origin."""
     for i in range(cuda.grid(1), moved, cuda.gridsize(1)):
         key, origin = store.keys[i], store.origins[i]
-        me, mark = _read(store.moved, 0, i), _read(store.moved, MARK, i)
+        me, snapshot = _read(store.moved, 0, i), _read(store.moved, SNAPSHOT, i)
         if key >= 0:
             owner = store.moved[OWNER, i]
             place = first = _first(store, key)
             for member in range(first, _first(store, key + 1)):
                 place += store.members[u32(member)] < origin
-            _write(store.placed, place, me, mark, owner)
+            _write(store.placed, place, me, snapshot, owner)
 
 
 def _take_steps(
     image: DeviceArray,
-    store: Store,
+    store: DeviceArrays,
     runs: DeviceArray,
     constants: DeviceArray,
     alive: DeviceArray,
@@ -298,9 +301,9 @@ def _take_steps(
         grid.sync()
 
     for i in range(thread, count, threads):
-        me, mark = _read(store.placed, 0, i), _read(store.placed, MARK, i)
+        me, snapshot = _read(store.placed, 0, i), _read(store.placed, SNAPSHOT, i)
         for k in range(8):
-            store.rows[0, i, k], store.rows[1, i, k] = me[k], mark[k]
+            store.rows[0, i, k], store.rows[1, i, k] = me[k], snapshot[k]
         alive[runs[int(store.placed[OWNER, i]), FIRST_CELL] + int(me[CELL]) - 1] = 1
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from evoseg_fiji.core.model import Array, Surfaces
-from evoseg_fiji.engines.protocol import Params, Poll
+from evoseg_fiji.core.model import Array, Params, Surfaces
+from evoseg_fiji.engines.protocol import Poll
 from evoseg_fiji.tissue.search.fitness import CellScores
 from evoseg_fiji.tissue.search.problem import Problem
 from evoseg_fiji.tissue.search.runner import Runner

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from evoseg_fiji.core.errors import EngineError
-from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.model import Array, Params
 from evoseg_fiji.core.progress import OnProgress, Progress
-from evoseg_fiji.engines.protocol import Params, Poll, Trial
+from evoseg_fiji.engines.protocol import Poll, Trial
 from evoseg_fiji.evolution.genes import Optimiser
 from evoseg_fiji.evolution.guided import GuidedAlgorithm
 from evoseg_fiji.evolution.paper import PaperAlgorithm, Rules

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evoseg_fiji.core.model import Array, Seeds, Surfaces
+from evoseg_fiji.core.model import Array, Params, Seeds, Surfaces
 from evoseg_fiji.engines.binned import Binned
-from evoseg_fiji.engines.protocol import Params
 
 MEMBRANE_OFFSET = 0.55
 """A surface stops about this many d0 short of the membrane."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evoseg_fiji.core.executor.resources import usable_memory
-from evoseg_fiji.core.model import Array, Seeds, Stack
+from evoseg_fiji.core.model import Array, Params, Seeds, Stack
 from evoseg_fiji.engines.binned import Binned
-from evoseg_fiji.engines.protocol import Params, Trial
+from evoseg_fiji.engines.protocol import Trial
 from evoseg_fiji.evolution.genes import Gene, typeable
 from evoseg_fiji.tissue import seeding
 from evoseg_fiji.tissue.coverage import Coverage, find_coverage

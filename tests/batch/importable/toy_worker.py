@@ -34,7 +34,7 @@ class ToyWorker:
                 return "recovered"
             (self.folder / action).touch()
         if action == "die":
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(9)
         if action == "hang":
             self.mark("busy")
             time.sleep(600)
@@ -42,6 +42,8 @@ class ToyWorker:
             raise InputError("a bad item")
         if action == "raise-unpicklable":
             raise ValueError("holds a lock", threading.Lock())
+        if action == "interrupt":
+            signal.raise_signal(signal.SIGINT)
         if action == "print":
             os.write(1, b"noise\n")
         return usable_cpus()
