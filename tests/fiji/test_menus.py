@@ -232,6 +232,21 @@ def test_a_broken_python_is_a_dialog_that_names_the_fix(imagej1, python):
 
 
 @pytest.mark.limeseg
+def test_what_the_recorder_writes_runs_with_no_dialog(fiji_desktop, expected):
+    fiji_desktop.open(expected / "eye.tif")
+    recorder = jimport("ij.plugin.frame.Recorder")()
+    fiji_desktop.fill_in("Analyze_Cornea", "stock", ("OK", {"Lowest acceptable density": "9000"}))
+    line = str(recorder.getText())
+    recorder.close()
+    assert '"min_density=9000 overwrite=false");' in line
+    fiji_desktop.IJ.runMacro('run("Analyze Cornea", "overwrite=false");')
+    fiji_desktop.IJ.runMacro('run("Analyze Cornea", "min_density=9000");')
+    assert [fiji_desktop.log().count(f" {n},000 cells") for n in (9, 2)] == [2, 1], (
+        fiji_desktop.log()
+    )
+
+
+@pytest.mark.limeseg
 @KINDS
 def test_a_recorded_line_runs_limeseg(fiji_desktop, kind, tube_files):
     fiji_desktop.open(tube_files / "tube.tif")
