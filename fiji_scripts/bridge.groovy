@@ -1,4 +1,4 @@
-// Hands a menu command to evoseg_fiji.fiji.menu: in this process if it holds a Python that has the
+// Hands a menu command to evoseg_fiji.menus: in this process if it holds a Python that has the
 // package, and otherwise in a child process, whose requests (see remote.py) are carried out here.
 
 import groovy.transform.CompileStatic
@@ -18,8 +18,8 @@ class MenuCommand {
     static final String IN_PROCESS = '''
 from importlib.util import find_spec
 if find_spec("evoseg_fiji"):
-    from evoseg_fiji.fiji import menu
-    replies.add(menu.run(*arguments))
+    from evoseg_fiji.menus.commands import run
+    replies.add(run(*arguments))
 '''
 
     /** Runs a command and makes its failure seen: in a dialog, or else in the exit status. */
@@ -62,7 +62,7 @@ if find_spec("evoseg_fiji"):
         Process child
         try {
             def python = new File(fiji, "lib/evoseg/python.txt").getText("UTF-8").trim()
-            child = new ProcessBuilder(python, "-E", "-P", "-m", "evoseg_fiji.fiji.remote").start()
+            child = new ProcessBuilder(python, "-E", "-P", "-m", "evoseg_fiji.menus").start()
         } catch (IOException error) {
             return "EvoSeg's Python did not start.\n$error.message\n$mend"
         }

@@ -74,7 +74,7 @@ def compare(args: Namespace) -> bool:
 
 def fiji(args: Namespace) -> bool:
     if args.action == "doctor":
-        from evoseg_fiji.fiji.doctor import diagnose
+        from evoseg_fiji.doctor import diagnose
 
         healthy = True
         for check in diagnose(args.fiji):

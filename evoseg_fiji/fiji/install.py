@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 from evoseg_fiji.core.errors import EngineError, InputError
-from evoseg_fiji.export.folders import digest
 from evoseg_fiji.fiji import folder, maven
 
 _OURS = "lib/evoseg"
@@ -33,20 +32,22 @@ def install(
         else:
             home = folder.find_fiji(fiji)
             libraries = []
-        ledger = _Ledger(home)
+        manifest = _Manifest(home)
         lines, problem = [], None
         try:
-            for jar in (folder.IMGLYB, folder.UNSAFE):
+            for jar in maven.PYIMAGEJ_JARS:
                 if not folder.find_jar(jar, libraries + folder.class_path(home)):
-                    libraries.append(_obtain(jar, jars, Path(downloads), repository))
+                    libraries.append(maven.obtain(jar, jars, Path(downloads), repository))
         except EngineError as error:
             problem = error  # the menus and the builtin engine work without these jars
         files = {f"jars/{jar.name}": jar for jar in libraries} | _scripts()
         contents = {name: path.read_bytes() for name, path in files.items()}
     contents[f"{_OURS}/python.txt"] = sys.executable.encode()
 
-    stale = [name for name in ledger.files if name not in contents and not name.startswith("jars/")]
-    kept = ledger.remove(stale) + ledger.add(contents)
+    stale = [
+        name for name in manifest.files if name not in contents and not name.startswith("jars/")
+    ]
+    kept = manifest.remove(stale) + manifest.add(contents)
     lines += [f"Kept your own {home / name}. Delete it to get ours." for name in kept]
     if problem:
         raise EngineError(f"{problem} The menus were installed, and work with the builtin engine.")
@@ -63,11 +64,11 @@ def install(
 def uninstall(fiji: Path) -> list[str]:
     """Remove what `install` added, except files that were edited since, and say what was done."""
     home = folder.find_fiji(fiji)
-    ledger = _Ledger(home)
-    if not ledger.files:
+    manifest = _Manifest(home)
+    if not manifest.files:
         return [f"EvoSeg is not installed in {home}."]
-    kept = ledger.remove(list(ledger.files))
-    ledger.discard()
+    kept = manifest.remove(list(manifest.files))
+    manifest.discard()
     return [f"Kept {home / name}, as it was edited." for name in kept] + [
         f"Removed EvoSeg from {home}."
     ]
@@ -100,22 +101,11 @@ def _scripts() -> dict[str, Path]:
     }
 
 
-def _obtain(jar: folder.Jar, jars: Path | None, downloads: Path, repository: str | None) -> Path:
-    if jars is None:
-        return maven.fetch_jar(jar, downloads, repository)
-    found = folder.find_jar(jar, sorted(Path(jars).expanduser().rglob("*.jar"), reverse=True))
-    if found is None:
-        raise EngineError(
-            f"{jars} holds no sound {jar.artifact} jar. Put {maven.jar_url(jar, repository)} there."
-        )
-    return found
-
-
 def _digest(path: Path) -> str | None:
-    return digest(path) if path.is_file() else None
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
 
 
-class _Ledger:
+class _Manifest:
     """The files and folders that we made in a Fiji. Only these are ever replaced or removed."""
 
     def __init__(self, home: Path) -> None:

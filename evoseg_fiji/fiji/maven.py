@@ -1,60 +1,60 @@
 """The only code that uses the network: jars from Maven repositories, for `evoseg fiji install`."""
 
-import hashlib
-import http.client
-import urllib.error
-import urllib.request
+import logging
 from pathlib import Path
+from typing import Any
 
 from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.fiji import folder
 
-_VERSIONS = {folder.IMGLYB: "2.0.1", folder.UNSAFE: "1.1.0"}
-"""Those that go with the ImgLib2 of ImageJ 2.17."""
+_SCIJAVA = "https://maven.scijava.org/content/groups/public"
+"""It also mirrors Maven Central."""
+
+PYIMAGEJ_JARS = {
+    folder.IMGLYB: "net.imglib2:imglib2-imglyb:2.0.1",
+    folder.UNSAFE: "net.imglib2:imglib2-unsafe:1.1.0",
+}
+"""What pyimagej needs and a stock Fiji lacks, in the versions that go with ImageJ 2.17."""
 
 COORDINATES = (
     "net.imagej:imagej:2.17.0",
     "net.imagej:imagej-legacy:2.0.2",
     "org.scijava:scripting-groovy:1.0.0",
-    f"net.imglib2:imglib2-imglyb:{_VERSIONS[folder.IMGLYB]}",
+    PYIMAGEJ_JARS[folder.IMGLYB],
     "eu.kiaru:limeseg:0.4.2",
 )
 
 
-def jar_url(jar: folder.Jar, repository: str | None) -> str:
-    """Where one of imglyb's jars is published."""
-    name, version = jar.artifact, _VERSIONS[jar]
-    return f"{_base(repository)}/net/imglib2/{name}/{version}/{name}-{version}.jar"
+class _RefuseDamage(logging.Handler):
+    """jgo only warns of a download that does not match its checksum."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage().startswith("Checksum mismatch"):
+            raise OSError(record.getMessage())
 
 
-def fetch_jar(jar: folder.Jar, into: Path, repository: str | None) -> Path:
-    """Download one of imglyb's jars and check it."""
-    url = jar_url(jar, repository)
-    offline = "Download it on another computer, and name its folder with --jars."
+_REFUSE_DAMAGE = _RefuseDamage()
+
+
+def obtain(jar: folder.Jar, offline: Path | None, into: Path, repository: str | None) -> Path:
+    """One of `PYIMAGEJ_JARS`: from the folder `offline`, or else downloaded."""
+    artifact = _maven(into, repository).create_dependency(PYIMAGEJ_JARS[jar]).artifact
+    url = f"{_base(repository)}/{artifact.component.path_prefix.as_posix()}/{artifact.filename}"
+    mend = f"Download {url} on another computer, and name its folder with --jars."
     try:
-        data, checksum = _get(url), _get(f"{url}.sha1")
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise EngineError(f"{url} could not be fetched: {error}. {offline}") from error
-    path = into / url.rpartition("/")[2]
-    path.write_bytes(data)
-    matches = checksum.lower().startswith(hashlib.sha1(data).hexdigest().encode())
-    if not (matches and folder.find_jar(jar, [path])):
-        raise EngineError(f"{url} arrived damaged. {offline}")
-    return path
+        jars = offline.expanduser().rglob("*.jar") if offline else [artifact.resolve()]
+    except (OSError, RuntimeError, ValueError) as error:
+        raise EngineError(f"{jar.artifact} could not be fetched: {error}. {mend}") from error
+    if found := folder.find_jar(jar, sorted(jars, reverse=True)):
+        return found
+    raise EngineError(f"{offline or _base(repository)} holds no sound {jar.artifact} jar. {mend}")
 
 
 def fetch_imagej(into: Path, repository: str | None) -> list[Path]:
-    """ImageJ2, LimeSeg and all that they need. SciJava's repository also mirrors Maven Central."""
-    # jgo's resolver alone: its environment builder may download a Java.
-    from jgo.maven import MavenContext, PythonResolver
-
-    context = MavenContext(
-        resolver=PythonResolver(lenient=True),
-        repo_cache=into / "repository",
-        remote_repos={"scijava": _base(repository)},
-    )
+    """ImageJ2, LimeSeg and all that they need."""
+    maven = _maven(into, repository)
     try:
-        named, needed = context.resolver.resolve(list(map(context.create_dependency, COORDINATES)))
+        named, needed = maven.resolver.resolve(list(map(maven.create_dependency, COORDINATES)))
         return [
             dependency.artifact.resolve()
             for dependency in named + needed
@@ -68,16 +68,14 @@ def fetch_imagej(into: Path, repository: str | None) -> list[Path]:
         ) from error
 
 
+def _maven(cache: Path, repository: str | None) -> Any:
+    # jgo's resolver alone: its environment builder may download a Java.
+    from jgo.maven import MavenContext, PythonResolver
+
+    logging.getLogger("jgo").addHandler(_REFUSE_DAMAGE)
+    remote = {"scijava": _base(repository)}
+    return MavenContext(PythonResolver(lenient=True), cache, local_repos=[], remote_repos=remote)
+
+
 def _base(repository: str | None) -> str:
-    import scyjava
-
-    return str(repository or scyjava.config.get_repositories()["scijava.public"]).rstrip("/")
-
-
-def _get(url: str) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=30) as response:
-            return bytes(response.read())
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise
+    return (repository or _SCIJAVA).rstrip("/")

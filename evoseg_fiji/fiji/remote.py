@@ -1,4 +1,4 @@
-"""The child process that a stock Fiji's menus start, and its view of that Fiji's objects.
+"""The Java objects of the Fiji that started this process.
 
 Each use of a Java object is a request to `fiji_scripts/bridge.groovy` over this process's standard
 input and output. So the code that serves Python mode serves here too, and no file is written.
@@ -11,12 +11,12 @@ or doubles.
 import os
 import struct
 from functools import cache, partial
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.fiji import menu
+from evoseg_fiji.fiji import OUTDATED
 from evoseg_fiji.fiji.java import signed
 
 _SCALARS = {b"Z": ">?", b"I": ">q", b"D": ">d"}
@@ -26,9 +26,10 @@ _ARRAYS = {b"b": "i1", b"s": "i2", b"i": "i4", b"f": "f4", b"d": "f8"}
 class RemoteJava:
     """The JVM of the parent process."""
 
-    def __init__(self, replies: IO[bytes], requests: IO[bytes]) -> None:
-        self._replies = replies
-        self._requests = requests
+    def __init__(self) -> None:
+        self._replies = os.fdopen(0, "rb")
+        self._requests = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # whatever a library prints must stay out of the conversation
         self._classes = cache(partial(self.ask, "load"))
 
     def load(self, name: str) -> Any:
@@ -117,14 +118,5 @@ class _Handle:
         return str(self.toString())
 
 
-def main() -> None:
-    """Run the one menu command that Fiji sends."""
-    requests = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints must stay out of the conversation
-    java = RemoteJava(os.fdopen(0, "rb"), requests)
-    command, module, fiji = java.receive()
-    java.ask("done", menu.run(command, module, fiji, java))
-
-
-if __name__ == "__main__":
-    main()
+if __name__ == "__main__":  # as the scripts of version 0.1 start it
+    raise SystemExit(OUTDATED)

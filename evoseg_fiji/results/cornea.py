@@ -135,7 +135,7 @@ class CorneaField(CorneaResult):
 
     def show(self, ij: Any) -> Any:
         """Open the polygons on the image, the labels and the table in the live Fiji `ij`."""
-        from evoseg_fiji.fiji.show import show_cornea
+        from evoseg_fiji.export.windows.show import show_cornea
 
         return show_cornea(self, ij)
 

@@ -53,7 +53,7 @@ class Segmentation:
 
     def show(self, ij: Any, *, surfaces: bool = False) -> Any:
         """Open the labels and the table in Fiji; with `surfaces`, also hand those to LimeSeg."""
-        from evoseg_fiji.fiji.show import show_segmentation
+        from evoseg_fiji.export.windows.show import show_segmentation
 
         return show_segmentation(self, ij, surfaces=surfaces)
 

@@ -1,5 +1,6 @@
 """Folders, installation and downloads. Downloads come from a server on loopback."""
 
+import gc
 import hashlib
 import platform
 import sys
@@ -12,9 +13,11 @@ import jpype
 import pytest
 
 from evoseg_fiji.core.errors import EngineError, InputError
+from evoseg_fiji.doctor import diagnose
 from evoseg_fiji.fiji import folder, maven
-from evoseg_fiji.fiji.doctor import diagnose
 from evoseg_fiji.fiji.install import check_menus, install, uninstall
+
+pytestmark = pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
 
 
 def write_jar(path, member="other.class"):
@@ -69,6 +72,7 @@ def repository(published, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+    gc.collect()  # jgo leaves the connection of a failed download open
 
 
 def test_install_can_be_repeated_and_undone(fiji, repository):

@@ -14,9 +14,9 @@ from scyjava import jimport
 from evoseg_fiji import segment
 from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.core.model import Params, Seeds, Stack
+from evoseg_fiji.doctor import diagnose
 from evoseg_fiji.engines.limeseg import LimeSegEngine
 from evoseg_fiji.engines.protocol import Trial
-from evoseg_fiji.fiji.doctor import diagnose
 from evoseg_fiji.fiji.gateway import start_fiji
 from evoseg_fiji.io.images import read_label_array, read_stack, write_labels
 from evoseg_fiji.io.seeds import read_seeds

@@ -17,8 +17,8 @@ from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.cornea.synthetic import make_cornea
 from evoseg_fiji.fiji import folder
-from evoseg_fiji.fiji.dialog import Dialog, Options
 from evoseg_fiji.fiji.java import LocalJava
+from evoseg_fiji.menus.dialog import Dialog, Options
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 KINDS = pytest.mark.parametrize("kind", ["python", "stock"])

@@ -14,14 +14,15 @@ from evoseg_fiji.batch.workflows import MeasureSettings
 from evoseg_fiji.core.errors import EngineError, EvosegError, InputError
 from evoseg_fiji.core.progress import Progress
 from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.doctor import diagnose
 from evoseg_fiji.export.folders import ConflictError
-from evoseg_fiji.fiji import convert, family, show
-from evoseg_fiji.fiji.dialog import Cancelled, Dialog, Options
-from evoseg_fiji.fiji.doctor import diagnose
+from evoseg_fiji.export.windows import family, show
+from evoseg_fiji.fiji import convert
 from evoseg_fiji.fiji.java import Java, LocalJava, is_headless
-from evoseg_fiji.fiji.status import StatusBar
 from evoseg_fiji.io import rois
 from evoseg_fiji.io.folders import image_name
+from evoseg_fiji.menus.dialog import Cancelled, Dialog, Options
+from evoseg_fiji.menus.status import StatusBar
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from evoseg_fiji.core.colours import label_colour
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Stack, Surfaces
-from evoseg_fiji.fiji import family, windows
+from evoseg_fiji.export.windows import family, parts
 from evoseg_fiji.fiji.java import Java, LocalJava, is_headless, is_java
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def show_cornea(field: "CorneaField", ij: Any) -> Shown:
 
 
 def open_segmentation(result: "Segmentation", java: Java, source: Any = None) -> Shown:
-    labels, rois = replace(result.stack, data=result.labels), windows.outlines(result.labels)
+    labels, rois = replace(result.stack, data=result.labels), parts.outlines(result.labels)
     return _open(result.stack, labels, rois, result.cells, java, source)
 
 
@@ -68,9 +68,9 @@ def open_cornea(field: "CorneaField", java: Java, source: Any = None) -> Shown:
 
 
 def open_table(title: str, frame: pd.DataFrame, java: Java) -> Any:
-    table = windows.results_table(frame, java)
+    table = parts.results_table(frame, java)
     if len(frame) and not is_headless(java):
-        title = windows.unused_title(title, java)  # or it would replace the table of that name
+        title = parts.unused_title(title, java)  # or it would replace the table of that name
         table.show(title)
         window = java.load("ij.WindowManager").getWindow(title)
         window.setSize(max(window.getWidth(), 520), window.getHeight())
@@ -80,9 +80,9 @@ def open_table(title: str, frame: pd.DataFrame, java: Java) -> Any:
 def _open(
     image: Stack, labels: Stack, rois: Any, cells: pd.DataFrame, java: Java, source: Any
 ) -> Shown:
-    outlined = windows.grey_image(f"{image.name} outlines", image, java)
-    outlined.setOverlay(windows.overlay(rois, java))
-    labelled = windows.label_image(f"{image.name} labels", labels, java)
+    outlined = parts.grey_image(f"{image.name} outlines", image, java)
+    outlined.setOverlay(parts.overlay(rois, java))
+    labelled = parts.label_image(f"{image.name} labels", labels, java)
     family.relate(labelled, outlined, source)
     if not is_headless(java):
         for imp in (outlined, labelled):

@@ -1,0 +1,1 @@
+"""Results as Fiji windows: labels, outlines and tables."""
