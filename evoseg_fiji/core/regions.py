@@ -1,4 +1,7 @@
-"""Where the regions of an image are, and which of them hang together."""
+"""Where the regions of a label image are, and which of them touch."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -10,6 +13,47 @@ Box = tuple[slice, ...]
 
 DENSE_IDS = 1 << 17
 """Up to this id, a table with a row for every possible id is cheap."""
+
+
+class Faces(NamedTuple):
+    """Voxel faces: the flat index of the voxel on either side, and the axis that crosses each."""
+
+    first: Array
+    second: Array
+    axis: Array
+
+    def take(self, chosen: Array) -> "Faces":
+        """The faces picked by an index or mask array."""
+        return Faces(self.first[chosen], self.second[chosen], self.axis[chosen])
+
+
+def flat_steps(image: Array) -> Array:
+    """How far the flat index moves with one step along each axis."""
+    return np.array([math.prod(image.shape[axis + 1 :]) for axis in range(image.ndim)])
+
+
+def find_faces(labels: Array) -> Faces:
+    """Every face between two different labels of a 2D or 3D image, with the lower index first."""
+    flat, steps, found = labels.ravel(), flat_steps(labels), []
+    for step, size in zip(steps.tolist(), labels.shape, strict=True):
+        lower = np.flatnonzero(flat[:-step] != flat[step:])
+        found.append(lower[lower // step % size < size - 1])
+    first, axis = np.concatenate(found), np.repeat(range(labels.ndim), list(map(len, found)))
+    return Faces(first, first + steps[axis], axis)
+
+
+def contacts(labels: Array) -> tuple[Array, Array]:
+    """Every pair of labels that share a face, once in each order. 0 counts as a label.
+
+    Examples
+    --------
+    >>> contacts(np.array([[1, 1, 4]]))
+    (array([1, 4]), array([4, 1]))
+    """
+    count = int(labels.max()) + 1
+    one, other = (labels.ravel()[side].astype(np.int64) for side in find_faces(labels)[:2])
+    first, second = np.divmod(np.unique(one * count + other), count)
+    return np.divmod(np.union1d(first * count + second, second * count + first), count)
 
 
 def cell_boxes(labels: Array) -> dict[int, Box]:

@@ -5,10 +5,10 @@ from scipy import ndimage
 
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
-from evoseg_fiji.core.regions import components
+from evoseg_fiji.core.regions import components, contacts
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.focus import CLEAR, Focus, assess
-from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts, whole_regions
+from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, whole_regions
 from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nearest
 from evoseg_fiji.cornea.survey import Survey
 

@@ -36,13 +36,3 @@ def whole_regions(regions: Array, count: int, within: Array | None = None) -> Ar
     if within is not None:
         whole[regions[~within]] = False
     return whole
-
-
-def contacts(regions: Array) -> tuple[Array, Array]:
-    """Every pair of regions that share a pixel's side, once in each order. 0 is a region too."""
-    count, keys = int(regions.max()) + 1, []
-    for one, other in ((regions[1:], regions[:-1]), (regions[:, 1:], regions[:, :-1])):
-        differ = one != other
-        keys.append(one[differ].astype(np.int64) * count + other[differ])
-    first, second = np.divmod(np.unique(np.concatenate(keys)), count)
-    return np.divmod(np.union1d(first * count + second, second * count + first), count)

@@ -7,7 +7,8 @@ from scipy import ndimage
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.cornea.mosaic import areas_of, contacts, whole_regions
+from evoseg_fiji.core.regions import contacts
+from evoseg_fiji.cornea.mosaic import areas_of, whole_regions
 
 
 def compare_corners(labels: Array, corners: Array, reference: Array) -> dict[str, Any]:

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, contacts
+from evoseg_fiji.core.regions import contacts
+from evoseg_fiji.cornea.mosaic import Mosaic, areas_of
 from evoseg_fiji.cornea.polygons import Fit
 
 _STRIP = 256  # rows at a time, to bound memory

@@ -172,9 +172,9 @@ def read_labels(
 
 def _label_axes(source: Source) -> Source:
     """Labels have no colours, so a careless writer's channels are their slices."""
-    long = [a for a, n in zip(source.axes, source.shape, strict=True) if n > 1 and a not in "YX"]
-    if len(long) == 1 and long != ["T"] and not source.axes.endswith(long[0]):
-        return replace(source, axes=source.axes.replace(long[0], "Z"))
+    axis = source.long_axes
+    if len(axis) == 1 and axis not in ("T", source.axes[-1]):
+        return replace(source, axes=source.axes.replace(axis, "Z"))
     return pixels.as_film(source)
 
 

@@ -53,7 +53,7 @@ def pick(source: Source, count: int, number: int | None, what: str, purpose: str
 def load(source: Source, picks: dict[str, int]) -> Array:
     """The pixels as (z, y, x, colour). An unpicked C axis counts as colour."""
     axes = source.axes
-    if source.size("Z") == 1 and sum(a == "Q" and n > 1 for a, n in _lengths(source)) == 1:
+    if source.size("Z") == 1 and source.long_axes.count("Q") == 1:
         axes = axes.replace("Q", "Z")
     if "C" not in picks and source.size("S") == 1:
         axes = axes.replace("C", "S")
@@ -79,10 +79,6 @@ def load(source: Source, picks: dict[str, int]) -> Array:
     order = np.argsort(["ZYXS".index(axis) for axis in kept])
     shape = (voxels // pixels, source.size("Y"), source.size("X"), -1)
     return data.transpose(order).reshape(shape)
-
-
-def _lengths(source: Source) -> list[tuple[str, int]]:
-    return list(zip(source.axes, source.shape, strict=True))
 
 
 def colours(source: Source, data: Array) -> Array:

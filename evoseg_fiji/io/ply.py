@@ -15,7 +15,7 @@ def write_ply(
 ) -> None:
     """Write one row of `vertices` per point, with a column for each word of `names`.
 
-    Importing a mesh library to do this would take longer than meshing a whole gland.
+    Importing trimesh takes about a second, which every run that saves a result would pay.
     """
     header = ["ply", "format binary_little_endian 1.0"]
     header += [f"comment {comment}"] if comment else []

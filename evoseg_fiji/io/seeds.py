@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from evoseg_fiji.io.seed_tables import COLUMNS, seeds_from_table
 from evoseg_fiji.io.tables import Table, column_name, read_table, write_table
 
 _SLICE_IN_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?")
+_ID_IN_NAME = re.compile(r"(?i)(?:^|:)cell[ _](\d{1,7})(?::|$)")
 
 
 def read_seeds(source: Any, stack: Stack, *, units: str | None = None) -> Seeds:
@@ -26,11 +28,12 @@ def read_seeds(source: Any, stack: Stack, *, units: str | None = None) -> Seeds:
 
     `source` is a ROI file or archive, a table, a DataFrame, a list of `ImagejRoi`, `Seeds`, or an
     array with rows (z, y, x) or (z, y, x, radius). `units`, "pixels" or "calibrated", says what
-    the X and Y of a Fiji Results table are in.
+    the X and Y of a Fiji Results table are in. A ROI named "cell 16", or a row whose `label` is 16,
+    gets the id 16.
     """
     if units not in (None, "pixels", "calibrated"):
         raise InputError(f"--seed-units must be pixels or calibrated, not {units!r}.")
-    whole = stack if isinstance(stack, FileStack) else _as_file(stack)
+    whole = stack if isinstance(stack, FileStack) else FileStack(**vars(stack))
     name = "The seed list"
     if isinstance(source, str | os.PathLike):
         path = Path(source)
@@ -44,30 +47,40 @@ def read_seeds(source: Any, stack: Stack, *, units: str | None = None) -> Seeds:
         }
         source = Table(name, cells, list(range(1, len(source) + 1)), ungrouped=True)
 
-    where: Callable[[int], str]
     if isinstance(source, Table):
         _check_count(name, len(source))
         seeds, rows = seeds_from_table(source, whole, units)
-        where = lambda k: source.where(rows[k])  # noqa: E731
+        labels, places = source.text("label"), [source.where(row) for row in rows]
+        names = [re.sub(r"^(\d+)([.,]0*)?$", r"cell \1", labels[row]) for row in rows]
     elif isinstance(source, list) and source and isinstance(source[0], ImagejRoi):
         seeds, names = _from_rois(name, source, whole)
-        where = lambda k: f"{name}, ROI {names[k]!r}"  # noqa: E731
+        places = [f"{name}, ROI {roi!r}" for roi in names]
     else:
         seeds = _from_array(source)
-        where = lambda k: f"Seed {k + 1}"  # noqa: E731
+        names = [f"cell {k}" for k in (source if isinstance(source, Seeds) else seeds).ids]
+        places = [f"Seed {row + 1}" for row in range(len(seeds))]
     _check_count(name, len(seeds))
-    _check_places(seeds, stack, where)
-    return seeds
+    _check_places(seeds, stack, places)
+    return replace(seeds, ids=_ids(names))
+
+
+def _ids(names: list[str]) -> Array:
+    """The numbers in names such as "cell 16". Other names, and repeats, follow the highest."""
+    ids = pd.Series([int(found[1]) if (found := _ID_IN_NAME.search(n)) else 0 for n in names])
+    new = (ids == 0) | ids.duplicated()
+    return np.where(new, ids.max() + new.cumsum(), ids)
 
 
 def write_seeds(path: str | Path, seeds: Seeds) -> None:
     """Write a .csv table, or else a ROI archive of circles on their nearest slices."""
     if Path(path).suffix.lower() == ".csv":
         z, y, x = seeds.centres.T
-        write_table(path, pd.DataFrame({"x": x, "y": y, "z": z, "radius": seeds.radii}))
+        write_table(
+            path, pd.DataFrame({"label": seeds.ids, "x": x, "y": y, "z": z, "radius": seeds.radii})
+        )
         return
     shapes = []
-    for label, ((z, y, x), radius) in enumerate(zip(seeds.centres, seeds.radii, strict=True), 1):
+    for label, (z, y, x), radius in zip(seeds.ids, seeds.centres, seeds.radii, strict=True):
         name = f"cell {label}"
         if np.isnan(radius):
             roi = rois.point_roi(np.array([[y, x]]), name)
@@ -76,10 +89,6 @@ def write_seeds(path: str | Path, seeds: Seeds) -> None:
         roi.position = roi.z_position = round(z) + 1  # for plain stacks and for hyperstacks
         shapes.append(roi)
     rois.write_rois(path, shapes)
-
-
-def _as_file(stack: Stack) -> FileStack:
-    return FileStack(stack.data, stack.z_scale, stack.pixel_size, stack.name)
 
 
 def _from_array(source: Any) -> Seeds:
@@ -160,21 +169,21 @@ def _check_count(name: str, count: int) -> None:
     check_limit(name, count, MAX_SEEDS, "seeds", "Split the image into parts.")
 
 
-def _check_places(seeds: Seeds, stack: Stack, where: Callable[[int], str]) -> None:
+def _check_places(seeds: Seeds, stack: Stack, places: list[str]) -> None:
     shape = np.array(stack.data.shape)
     inside = ((seeds.centres >= -0.5) & (seeds.centres < shape - 0.5)).all(axis=1)
     if not inside.all():
         k = int(np.argmin(inside))
         (z, y, x), (depth, height, width) = seeds.centres[k], shape - 1
         raise InputError(
-            f"{where(k)}: the seed at x={x:g}, y={y:g}, z={z:g} is outside the image, where x runs "
-            f"from 0 to {width}, y to {height} and z to {depth} ({np.sum(~inside)} of {len(seeds)} "
-            "seeds are outside). Check that they belong to this image, and their units and order."
+            f"{places[k]}: the seed at x={x:g}, y={y:g}, z={z:g} is outside the image, where x "
+            f"runs from 0 to {width}, y to {height} and z to {depth} ({np.sum(~inside)} of "
+            f"{len(seeds)} seeds are). Check that they are this image's, and their units and order."
         )
     wrong = (seeds.radii <= 0) | (seeds.radii > np.max(shape * stack.spacing))
     if wrong.any():
         k = int(np.argmax(wrong))
         raise InputError(
-            f"{where(k)}: a radius of {seeds.radii[k]:g} pixels is impossible. Give one above 0 "
+            f"{places[k]}: a radius of {seeds.radii[k]:g} pixels is impossible. Give one above 0 "
             "that fits in the cell, or leave it empty."
         )

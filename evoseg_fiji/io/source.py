@@ -47,6 +47,12 @@ class Source:
     files: int = 1
     """How many files hold it: an OME-TIFF may be spread over several that name each other."""
 
+    @property
+    def long_axes(self) -> str:
+        """The axes other than Y and X that have more than one position."""
+        pairs = zip(self.axes, self.shape, strict=True)
+        return "".join(axis for axis, length in pairs if length > 1 and axis not in "YX")
+
     def size(self, axis: str) -> int:
         """The length along an axis; 1 if the image lacks it."""
         return int(np.prod([n for a, n in zip(self.axes, self.shape, strict=True) if a == axis]))

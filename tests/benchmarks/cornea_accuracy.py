@@ -16,8 +16,8 @@ from scipy import ndimage
 
 from evoseg_fiji import analyze_cornea
 from evoseg_fiji.core.progress import silent
+from evoseg_fiji.core.regions import contacts
 from evoseg_fiji.cornea import cells, paper
-from evoseg_fiji.cornea.mosaic import contacts
 from evoseg_fiji.cornea.network import resize
 from evoseg_fiji.cornea.polygons import fit_polygons
 from evoseg_fiji.cornea.settings import CorneaPaperSettings, CorneaSettings, Weighting

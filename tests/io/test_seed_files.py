@@ -97,10 +97,20 @@ def test_written_seeds_come_back(tmp_path, seed, name):
     centres = rng.uniform(0, (9, 39, 49), (12, 3)).round(2)
     centres[:, 0] = centres[:, 0].round()
     radii = np.where(rng.random(12) < 0.3, np.nan, rng.uniform(0.5, 9, 12).round(2))
-    write_seeds(tmp_path / name, Seeds(centres, radii))
+    write_seeds(tmp_path / name, Seeds(centres, radii, ids := rng.permutation(99)[:12] + 1))
     seeds = read_seeds(tmp_path / name, FILM)
     np.testing.assert_array_equal(seeds.centres, centres)
     np.testing.assert_array_equal(seeds.radii, radii)
+    np.testing.assert_array_equal(read_seeds(seeds, FILM).ids, ids)
+
+
+def test_named_seeds_keep_their_ids_and_the_others_follow(tmp_path):
+    names = ["0003-0010-0020", "cell 16", "cell 16-1", "Cell 2"]
+    seeds = from_rois(tmp_path, [circle(name, position=3) for name in names])
+    assert seeds.ids.tolist() == [17, 16, 18, 2]
+    labels = ["7", "", "7", "a.tif:cell 4:3", "a.tif"]
+    text = "x,y,z,Label" + "".join(f"\n1,1,1,{label}" for label in labels)
+    assert from_text(tmp_path, text).ids.tolist() == [7, 8, 9, 4, 10]
 
 
 @pytest.mark.parametrize(

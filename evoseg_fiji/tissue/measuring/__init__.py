@@ -8,65 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.io.images import inspect_image, read_label_array, read_labels, write_labels
+from evoseg_fiji.io.images import inspect_image, read_label_array, read_labels
 from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.limeseg_state import State, is_state, read_state
 from evoseg_fiji.tissue.measuring.compare import Comparison, compare
 
 if TYPE_CHECKING:
-    import pandas as pd
-
+    from evoseg_fiji.results.measurement import Measurement
     from evoseg_fiji.tissue.measuring.cells import Measures
 
 
 @dataclass(frozen=True, repr=False)
-class Measurement:
+class Measured:
     """The measures of one label image."""
 
     labels: Stack
     measures: "Measures"
     record: dict[str, Any]
     """The contents of `result.json`."""
-
-    @property
-    def cells(self) -> "pd.DataFrame":
-        return self.measures.cells
-
-    def summary(self) -> dict[str, Any]:
-        from evoseg_fiji.tissue.measuring.cells import single_figures
-
-        return single_figures(self.measures.tissue)
-
-    def describe(self) -> str:
-        """The main figures and any notes, as one line."""
-        tissue = self.measures.tissue
-        unit = "µm" if self.labels.pixel_size else "pixels, as the pixel size is unknown"
-        sentences = [f"{tissue['cells']} cells, measured in {unit}."]
-        if tissue.get("interior_cells"):
-            sentences.append(
-                f"{tissue['scutoid_share']:.0%} of the layer's {tissue['interior_cells']} "
-                "interior cells are scutoids."
-            )
-        return " ".join(sentences + tissue["notes"])
-
-    def write(self, folder: Path) -> None:
-        from evoseg_fiji.export.meshes import write_meshes
-        from evoseg_fiji.export.report.measurement import write_measurement_report
-        from evoseg_fiji.io.tables import write_table
-
-        if "limeseg" in self.record:
-            write_labels(folder / "labels.tif", self.labels)
-        write_table(folder / "cells.csv", self.cells)
-        write_table(folder / "contacts.csv", self.measures.contacts)
-        write_meshes(folder / "meshes", self.labels)
-        tissue = self.measures.tissue
-        write_measurement_report(folder / "report.html", self.labels, self.cells, tissue)
-
-    def save(self, out: str | Path, overwrite: bool = False) -> Path:
-        """Write all files into `out/<name>/`, which is returned."""
-        from evoseg_fiji.export.output import save_result
-
-        return save_result(self, Path(out) / self.labels.name, overwrite=overwrite)
 
 
 def measure(
@@ -77,17 +36,23 @@ def measure(
     frame: int | None = None,
     z_scale: float | None = None,
     pixel_size: float | None = None,
-) -> Measurement:
+) -> "Measurement":
     """Measure a label image (a file, an array or a `Stack`) or a LimeSeg state folder.
 
-    Args:
-        source: What to measure. A state folder's cells are the insides of its surfaces.
-        lumen: A mask of the lumen, as a file or an array. Default: found from the labels.
-        image: The stack that was segmented, for its calibration and a state folder's size.
-        frame: The frame of a film or a state folder, from 1. Needed if it has several.
-        z_scale: Voxel depth divided by voxel width. Default: from `image`, or else `source`.
-        pixel_size: Voxel width in µm. Default: likewise, or measures are in pixels.
+    Parameters
+    ----------
+    source
+        What to measure. A state folder's cells are the insides of its surfaces.
+    lumen
+        A mask of the lumen, as a file or an array. Default: found from the labels.
+    image
+        The stack that was segmented, for its calibration and a state folder's size.
+    frame
+        The frame of a film or a state folder, from 1. Needed if it has several.
+    z_scale, pixel_size
+        Voxel depth over width, and voxel width in µm. Default: from `image`, or else `source`.
     """
+    from evoseg_fiji.results.measurement import Measurement
     from evoseg_fiji.tissue.measuring.cells import measure_cells
 
     settings = {"z_scale": z_scale, "pixel_size": pixel_size, "frame": frame}

@@ -41,6 +41,8 @@ def compare(labels: Array, truth: Array, *, by_id: bool = False) -> Comparison:
     Cells are paired one to one so that the sum of their indices is highest, or with `by_id` by
     their ids. Time and memory do not depend on how large the ids are.
 
+    Examples
+    --------
     >>> compare(np.array([7, 7, 7, 0]), np.array([1, 1, 2, 2])).foreground
     0.75
     """

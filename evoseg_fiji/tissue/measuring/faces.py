@@ -1,4 +1,4 @@
-"""The voxel faces that bound a cell, each with the area of true surface that it stands for.
+"""The area of true surface that a voxel face stands for.
 
 Counting faces overstates a sphere by half, and smoothing rounds off a box. Here each face is
 weighted by the cosine between it and the true surface, whose slope is read from the staircase
@@ -6,46 +6,19 @@ that the face is part of. Summed over a plane of any tilt, these weights give th
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from evoseg_fiji.core.jit import kernel
 from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.regions import Faces, flat_steps
 
 LONGEST_WALK = 64
 """Voxels. A staircase with longer treads is as good as flat."""
 
 
-class Faces(NamedTuple):
-    """The voxels on either side are given by their flat index."""
-
-    inner: Array
-    outer: Array
-    axis: Array
-
-    def take(self, chosen: Array) -> "Faces":
-        return Faces(self.inner[chosen], self.outer[chosen], self.axis[chosen])
-
-
-def flat_steps(volume: Array) -> Array:
-    """How far the flat index moves with one step along z, y and x."""
-    return np.array([volume.shape[1] * volume.shape[2], volume.shape[2], 1])
-
-
-def find_faces(mask: Array) -> Faces:
-    """The faces of a boolean (z, y, x) mask, whose outermost voxels must all be false."""
-    flat, strides = mask.ravel(), flat_steps(mask)
-    lower = [np.flatnonzero(flat[:-stride] != flat[stride:]) for stride in strides]
-    axis = np.repeat(np.arange(3), [len(found) for found in lower])
-    low = np.concatenate(lower)
-    high = low + strides[axis]
-    inner, outer = np.where(flat[low], (low, high), (high, low))
-    return Faces(inner, outer, axis)
-
-
 def face_areas(mask: Array, faces: Faces, spacing: tuple[float, float, float]) -> Array:
-    """The area of each of some faces of `mask`, whose outermost voxels must all be false."""
+    """The area of `faces` that lead out of `mask`, whose outermost voxels must all be false."""
     area = np.empty(len(faces.axis))
     _weigh(mask.ravel(), *faces, flat_steps(mask), np.array(spacing, float), area)
     return area

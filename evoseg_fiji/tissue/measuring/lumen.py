@@ -67,7 +67,7 @@ def find_sides(
         other = complete(opened)
         if count < CLEARLY_FEWER * spanning(*other):
             lumen, outside = other
-    seam = (lumen & _grown(outside)) | (outside & _grown(lumen))
+    seam = (lumen & ndimage.binary_dilation(outside)) | (outside & ndimage.binary_dilation(lumen))
     taken = labels.data if no_data is None else (labels.data != 0) | no_data
     voxels = _refined(np.int8(LUMEN) * lumen + np.int8(OUTSIDE) * outside, steps, taken, mask)
     if no_data is not None:
@@ -131,16 +131,5 @@ def _large_pieces(space: Array) -> Array:
     return kept
 
 
-def _grown(mask: Array) -> Array:
-    """Dilated by one voxel; many times faster than a general dilation."""
-    grown = mask.copy()
-    for axis in range(3):
-        source = np.moveaxis(mask, axis, 0)
-        target = np.moveaxis(grown, axis, 0)
-        target[1:] |= source[:-1]
-        target[:-1] |= source[1:]
-    return grown
-
-
 def _cells_at(space: Array, cells: Array) -> set[int]:
-    return set(np.unique(cells[_grown(space)]).tolist()) - {0}
+    return set(np.unique(cells[ndimage.binary_dilation(space)]).tolist()) - {0}

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.core.regions import Box, with_margin
-from evoseg_fiji.tissue.measuring.faces import Faces, face_areas, find_faces, flat_steps
+from evoseg_fiji.core.regions import Box, Faces, find_faces, flat_steps, with_margin
+from evoseg_fiji.tissue.measuring.faces import face_areas
 
 EDGE, LUMEN, OUTSIDE = -1, -2, -3
 """Stand-ins for labels. 0 is background that is neither lumen nor outside."""
@@ -32,14 +32,16 @@ class Walls:
 
 
 def find_walls(labels: Stack, label: int, box: Box, sides: Array | None = None) -> Walls:
-    """Survey one cell. `sides` is LUMEN, OUTSIDE or 0 for each voxel, and overrides the labels."""
+    """Measure one cell. `sides` is LUMEN, OUTSIDE or 0 for each voxel, and overrides labels."""
     around = with_margin(labels.data, box, MARGIN, EDGE)
     if sides is not None:
         side = with_margin(sides, box, MARGIN, 0)
         np.copyto(around, side, where=side != 0)
     cell = around == label
-    faces = find_faces(cell)
-    facing = around.ravel()[faces.outer]
+    low, high, axis = find_faces(cell)
+    inner, outer = np.where(cell.take(low), (low, high), (high, low))
+    faces = Faces(inner, outer, axis)
+    facing = around.ravel()[faces.second]
     partners, wall = np.unique(facing, return_inverse=True)
     sums = np.bincount(wall, face_areas(cell, faces, labels.spacing))
     areas = dict(zip(partners.tolist(), sums.tolist(), strict=True))
@@ -55,7 +57,7 @@ def find_walls(labels: Stack, label: int, box: Box, sides: Array | None = None) 
             free = faces.take(facing == space)
             weights = face_areas(tissue, free, labels.spacing)
             areas[space] = float(weights.sum())
-            centres = np.mean(np.unravel_index(np.stack([free.inner, free.outer]), cell.shape), 1)
+            centres = np.mean(np.unravel_index(np.stack([free.first, free.second]), cell.shape), 1)
             centroid[:] = centres @ weights / areas[space] * labels.spacing
     apical, basal = _junctions(around, faces.take(facing > 0))
     return Walls(surface, areas, apical, basal, math.dist(*centroids))
@@ -66,10 +68,10 @@ def _junctions(around: Array, lateral: Faces) -> list[dict[int, int]]:
     flat = around.ravel()
     along = flat_steps(around)[(lateral.axis + np.array([[1], [2]])) % 3]
     along = np.concatenate([along, -along])
-    beside_inner, beside_outer = flat[lateral.inner + along], flat[lateral.outer + along]
+    beside_inner, beside_outer = flat[lateral.first + along], flat[lateral.second + along]
     counts = []
     for side in (LUMEN, OUTSIDE):
         face = np.nonzero((beside_inner == side) | (beside_outer == side))[1]
-        neighbours, edges = np.unique(flat[lateral.outer[face]], return_counts=True)
+        neighbours, edges = np.unique(flat[lateral.second[face]], return_counts=True)
         counts.append(dict(zip(neighbours.tolist(), edges.tolist(), strict=True)))
     return counts

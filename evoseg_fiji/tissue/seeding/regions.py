@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.core.regions import components
+from evoseg_fiji.core.regions import components, find_faces
 from evoseg_fiji.tissue.seeding.grid import compress, curvature
 from evoseg_fiji.tissue.seeding.kernels import descend
 
@@ -102,16 +102,10 @@ def _walls(light: Array) -> Array:
 
 def _faces(labels: Array, walls: Array, light: Array, slices: int) -> Contacts:
     """The faces between regions that follow a voxel of the first `slices` slices."""
-    parts = []
-    for low, high in (
-        (np.s_[:-1], np.s_[1:]),
-        (np.s_[:slices, :-1], np.s_[:slices, 1:]),
-        (np.s_[:slices, :, :-1], np.s_[:slices, :, 1:]),
-    ):
-        edge = labels[low] != labels[high]
-        means = [(image[low] + image[high])[edge] / 2 for image in (walls, light)]
-        parts.append((labels[low][edge], labels[high][edge], np.ones(len(means[0])), *means))
-    return Contacts(*map(np.concatenate, zip(*parts, strict=True)))
+    faces = find_faces(labels)
+    first, second, _ = faces.take(faces.first < slices * labels[0].size)
+    means = [(image.take(first) + image.take(second)) / 2 for image in (walls, light)]
+    return Contacts(labels.take(first), labels.take(second), np.ones(len(first)), *means)
 
 
 def join_basins(basins: Regions, anchors: Array | None = None) -> Regions:
