@@ -5,6 +5,7 @@ import os
 import traceback
 
 from evoseg_fiji.core.errors import EvosegError
+from evoseg_fiji.core.options import option
 
 
 def explain(error: Exception) -> str:
@@ -14,7 +15,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, EvosegError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "There is not enough memory. Use fewer --workers, or crop the image."
+        return f"There is not enough memory. Use fewer {option('workers')}, or crop the image."
     if isinstance(error, OSError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return "The disk is full. Free some space and run the same command again to go on."

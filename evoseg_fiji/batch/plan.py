@@ -13,6 +13,7 @@ from evoseg_fiji.batch.sheet import Entry, is_sheet, read_sheet
 from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import Job, Workflow
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.options import option
 from evoseg_fiji.export.output import SUMMARY
 from evoseg_fiji.io.folders import image_name, is_folder
 
@@ -59,7 +60,7 @@ def plan_jobs(
             if beside and is_batch:
                 choices["seeds"] = beside
             elif beside:
-                notify(f"Seeds are found in the image. To use {beside[0]}, give it as --seeds.")
+                notify(f"Seeds are found in the image. To use {beside[0]}, give {option('seeds')}.")
         for role, paths in choices.items():
             if len(paths) == 1:
                 files[role] = paths[0]
@@ -125,7 +126,9 @@ def _entries(
     listed = {entry.files["image"].resolve() for entry in entries}
     entries += [Entry({"image": i}, settings) for i in images.values() if i.resolve() not in listed]
     if not entries:
-        raise InputError("There is no image. Give files, a folder or a sample sheet (--sheet).")
+        raise InputError(
+            f"There is no image. Give files, a folder or a table as {option('sheet')}."
+        )
     if not any(entry.files["image"].exists() for entry in entries):
         raise InputError(f"{entries[0].files['image']} does not exist.")
     return entries

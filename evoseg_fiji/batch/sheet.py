@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, get_origin
 
-from evoseg_fiji.batch.settings_file import field_types, updated
 from evoseg_fiji.batch.workflows import Workflow
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.options import labelled
+from evoseg_fiji.core.settings import setting_types, updated
 from evoseg_fiji.io.tables import Table, column_name, read_table
 
 _OTHER_HEADINGS = {
@@ -69,7 +70,7 @@ def read_sheet(path: Path, workflow: Workflow, settings: Any) -> list[Entry]:
     """The sheet's rows. Paths start from its folder, and an empty cell keeps `settings`' value."""
     kinds = {
         name: kind
-        for name, kind in field_types(type(settings)).items()
+        for name, kind in setting_types(type(settings)).items()
         if kind in (int, float, bool) or get_origin(kind) is Literal
     }
     roles = ["image", *workflow.inputs]
@@ -87,9 +88,9 @@ def read_sheet(path: Path, workflow: Workflow, settings: Any) -> list[Entry]:
             own = {name: cells[row] for name, cells in values.items() if cells[row] is not None}
             paths = {role: _path(path, cells[row]) for role, cells in files.items() if cells[row]}
             columns = {heading: table.rows[row][place] for heading, place in copied.items()}
-            entries.append(
-                Entry(paths, updated(settings, own), names[row], columns, (*own,), table.where(row))
-            )
+            with labelled({name: name for name in own}):
+                changed = updated(settings, own)
+            entries.append(Entry(paths, changed, names[row], columns, (*own,), table.where(row)))
         except InputError as error:
             raise InputError(f"{table.where(row)}: {error}") from None
     return entries
@@ -160,10 +161,7 @@ def _values(table: Table, name: str, kind: Any) -> list[Any]:
     """A column as plain values, with None for an empty cell."""
     if kind in (int, float):
         return [None if math.isnan(number) else number for number in table.numbers(name).tolist()]
-    words: dict[str, Any] = {"": None}
-    if kind is bool:
-        words |= {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-    return [words.get(cell.lower(), cell.lower()) for cell in table.text(name)]
+    return [(cell if kind is str else cell.lower()) or None for cell in table.text(name)]
 
 
 def _path(sheet: Path, cell: str) -> Path:

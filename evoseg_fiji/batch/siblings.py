@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from evoseg_fiji.batch.settings_file import updated
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.settings import updated
 from evoseg_fiji.export.output import read_record
 from evoseg_fiji.io.images import inspect_image
 from evoseg_fiji.tissue.settings import SegmentSettings

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.progress import OnProgress
 from evoseg_fiji.cornea.settings import CorneaSettings
-from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings
 
 _GB = 1 << 30
 
@@ -144,18 +144,6 @@ class Cornea(Workflow):
 
         files: dict[str, Any] = job.files
         return analyze_field(**files, settings=job.settings, name=job.name, progress=means.progress)
-
-
-@dataclass(frozen=True, kw_only=True)
-class MeasureSettings:
-    """The settings of `evoseg measure`."""
-
-    z_scale: float | None = None
-    """Voxel depth divided by voxel width. Default: from the file."""
-    pixel_size: float | None = None
-    """Voxel width in µm. Default: from the file, whose slice distance is kept."""
-    frame: int | None = None
-    """The time frame of a film of labels or of a LimeSeg state folder, from 1."""
 
 
 class Measure(Workflow):

@@ -9,13 +9,14 @@ from typing import Any
 
 from evoseg_fiji.batch import run_batch
 from evoseg_fiji.batch.resume import changed_inputs, recorded_inputs
-from evoseg_fiji.batch.settings_file import read_settings, updated
+from evoseg_fiji.batch.settings_file import read_settings
 from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import WORKFLOWS
 from evoseg_fiji.cli.display import say, shown_progress
-from evoseg_fiji.cli.options import given_settings
+from evoseg_fiji.cli.parser import given_settings
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.executor.cluster import connect
+from evoseg_fiji.core.settings import updated
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 _FAILURES_REPEATED = 10

@@ -1,12 +1,16 @@
 """The commands and their arguments."""
 
 import argparse
+import dataclasses
 import re
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import Any, Literal, NoReturn, cast, get_args, get_origin
 
 from evoseg_fiji.batch.workflows import WORKFLOWS
-from evoseg_fiji.cli.options import add_settings
+from evoseg_fiji.core.options import option
+from evoseg_fiji.core.settings import setting_types
+
+_METAVARS = {int: "N", Path: "DIR", str: "NAME"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -123,8 +127,42 @@ def _analysis(
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler.")
     _add_overwrite(parser)
-    add_settings(parser, workflow.settings_type())
+    _add_settings(parser, workflow.settings_type)
     return parser
+
+
+def _add_settings(parser: argparse.ArgumentParser, cls: Any, within: str = "") -> None:
+    """Add `--z-scale` for `z_scale`, `--paper-elites` for `paper.elites`, and so on."""
+    group = parser.add_argument_group(f"{within.replace('.', ' ')}settings")
+    for name, kind in setting_types(cls).items():
+        if dataclasses.is_dataclass(kind):
+            _add_settings(parser, kind, f"{name}.")
+            continue
+        field, parts = cls.__pydantic_fields__[name], get_args(kind)
+        text = (field.description or "").replace("%", "%%")
+        if field.default is not None and kind is not bool:
+            shown = field.default if get_origin(kind) is tuple else [field.default]
+            text += f" Default: {' '.join(map(str, shown))}."
+        if kind is bool:
+            form: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
+        elif get_origin(kind) is Literal:
+            form = {"choices": parts}
+        else:
+            form = {"nargs": len(parts) or None, "metavar": _METAVARS.get(kind, "X")}
+        dest = f"settings.{within}{name}"
+        group.add_argument(option(within + name), dest=dest, help=text, **form)
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were on the command line, as text, and nested as in their class."""
+    values: dict[str, Any] = {}
+    for dest, value in vars(args).items():
+        match dest.split("."):
+            case ["settings", name] if value is not None:
+                values[name] = value
+            case ["settings", outer, name] if value is not None:
+                values.setdefault(outer, {})[name] = value
+    return values
 
 
 def _add_file(parser: Any, flag: str, text: str) -> None:

@@ -1,10 +1,12 @@
 """The settings of the cornea workflow, shared by Python, the command line and Fiji's menus."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
-from evoseg_fiji.core.checks import need_between, need_choice, need_positive, need_whole
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.settings import Share, settings_class
 
 _PIXEL_SIZES = (0.02, 20.0)  # µm; a cell is 1,000 pixels wide at the one, and 1 at the other
 
@@ -13,7 +15,7 @@ Weighting = Literal["none", "n", "log", "sqrt", "table"]
 Polarity = Literal["dark", "bright"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_class
 class CorneaPaperSettings:
     """The constants of the published method, used by `--preset paper`."""
 
@@ -21,64 +23,51 @@ class CorneaPaperSettings:
     """How fitness depends on the corner count n: not at all, over n, log n or √n, or Table 5."""
     borders: Polarity = "dark"
     """Whether the borders are darker or brighter than the cells."""
-    sharp_radius: int = 3
+    sharp_radius: PositiveInt = 3
     """Radius in pixels within which the range of intensity is taken."""
-    sharp_contrast: float = 0.05
+    sharp_contrast: Share = 0.05
     """A pixel is sharp if that range exceeds this share of the image's range."""
-    area_radius: int = 15
+    area_radius: PositiveInt = 15
     """Radius in pixels within which sharp pixels are counted."""
-    area_share: float = 0.5
+    area_share: Share = 0.5
     """A pixel lies in the sharp area if at least this share of those are sharp."""
-    dilation_radius: int = 1
+    dilation_radius: NonNegativeInt = 1
     """Radius in pixels by which the borders are widened."""
-    threshold: float | None = None
+    threshold: Share | None = None
     """Border level, from 0 (black) to 1 (white). Default: from the local mean and spread."""
-    reward: float = 1.0
+    reward: PositiveFloat = 1.0
     """α1, earned by each cell pixel that the polygon covers."""
-    penalty: float = 0.95
+    penalty: PositiveFloat = 0.95
     """α2, paid for each cell pixel it misses and each pixel it covers outside the cell."""
-    move_probability: float = 0.3
+    move_probability: Share = 0.3
     """Chance that a mutation moves a given corner."""
-    count_probability: float = 0.2
+    count_probability: Share = 0.2
     """Chance that a mutation adds or deletes a corner."""
 
-    def __post_init__(self) -> None:
-        need_choice(self, "weighting", Weighting)
-        need_choice(self, "borders", Polarity)
-        need_whole(self, "sharp_radius area_radius", 1)
-        need_whole(self, "dilation_radius", 0)
-        need_positive(self, "reward penalty")
-        need_between(self, "sharp_contrast area_share threshold", 0, 1)
-        need_between(self, "move_probability count_probability", 0, 1)
 
-
-@dataclass(frozen=True, kw_only=True)
+@settings_class
 class CorneaSettings:
     """Everything that decides the result for a given image, region and edits."""
 
-    pixel_size: float | None = None
+    pixel_size: PositiveFloat | None = None
     """Pixel width in µm. Default: from the file. Without one there is no density."""
     preset: Preset = "auto"
     """The method: ours, or the published one."""
-    min_density: float = 2000.0
+    min_density: PositiveFloat = 2000.0
     """The density in cells/mm² that the verdict compares with."""
-    generations: int = 100
+    generations: PositiveInt = 100
     """The most generations of the evolution strategy for each cell."""
-    parents: int = 1
+    parents: PositiveInt = 1
     """μ, the polygons that survive a generation."""
-    offspring: int = 10
+    offspring: PositiveInt = 10
     """λ, the polygons made in a generation."""
-    random_seed: int = 0
+    random_seed: NonNegativeInt = 0
     """The same value gives the same result."""
     paper: CorneaPaperSettings = field(default_factory=CorneaPaperSettings)
 
     def __post_init__(self) -> None:
-        need_choice(self, "preset", Preset)
-        need_positive(self, "pixel_size min_density")
         if self.pixel_size and not _PIXEL_SIZES[0] <= self.pixel_size <= _PIXEL_SIZES[1]:
             raise InputError(
                 f"A pixel size of {self.pixel_size:g} µm cannot show endothelial cells. Check the "
                 "unit: give the width of one pixel in µm, such as 0.8 for 800 nm or 0.0008 mm."
             )
-        need_whole(self, "generations parents offspring", 1)
-        need_whole(self, "random_seed", 0)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.options import option
 
 FORMAT = 1
 MANIFEST = ".evoseg.json"
@@ -26,7 +27,7 @@ class ConflictError(InputError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"{cause} Choose another output folder, or pass --overwrite (overwrite=True in Python)."
+            f"{cause} Choose another output folder, or use {option('overwrite', 'overwrite=True')}."
         )
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.options import option
 
 _MICRONS = {
     symbol: factor
@@ -55,13 +56,14 @@ def check_scales(name: str, z_scale: float, pixel_size: float | None) -> None:
     if pixel_size is not None and not PIXEL_SIZES[0] <= pixel_size <= PIXEL_SIZES[1]:
         raise InputError(
             f"A pixel size of {pixel_size:g} µm for {name} is not believable (from "
-            f"{PIXEL_SIZES[0]:g} to {PIXEL_SIZES[1]:g} is). Check the unit: --pixel-size is in µm."
+            f"{PIXEL_SIZES[0]:g} to {PIXEL_SIZES[1]:g} is). Check the unit: "
+            f"{option('pixel_size')} is in µm."
         )
     if not Z_SCALES[0] <= z_scale <= Z_SCALES[1]:
         raise InputError(
             f"A Z scale of {z_scale:g} for {name} is not believable (from {Z_SCALES[0]:g} to "
-            f"{Z_SCALES[1]:g} is). --z-scale is the distance between slices divided by the width "
-            "of a pixel, both in the same unit."
+            f"{Z_SCALES[1]:g} is). {option('z_scale')} is the distance between slices divided by "
+            "the width of a pixel, both in the same unit."
         )
 
 
@@ -113,7 +115,7 @@ class Calibration:
         if not math.isclose(self.width, self.height, rel_tol=0.01):
             raise InputError(
                 f"{name} has pixels that are not square ({self.width:g} × {self.height:g} "
-                f"{self.unit}). Resample it, or give --pixel-size if the file is wrong."
+                f"{self.unit}). Resample it, or give {option('pixel_size')} if the file is wrong."
             )
 
 

@@ -10,6 +10,7 @@ import tifffile
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Stack
+from evoseg_fiji.core.options import option
 from evoseg_fiji.io import pixels
 from evoseg_fiji.io.calibration import Calibration, check_positive, check_scales
 from evoseg_fiji.io.source import Source
@@ -268,8 +269,8 @@ def _scales(
     pixel_size = pixel_size or stated.pixel_size
     if z_scale is None:
         raise InputError(
-            f"The Z scale of {source.name} is unknown. Give --z-scale (z_scale= in Python): the "
-            "distance between slices divided by the width of a pixel."
+            f"The Z scale of {source.name} is unknown. Give {option('z_scale', 'z_scale=')}: "
+            "the distance between slices divided by the width of a pixel."
             f"{_depth_hint(stated, pixel_size)}"
         )
     check_scales(source.name, z_scale, pixel_size)

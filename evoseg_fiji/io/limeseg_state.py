@@ -15,6 +15,7 @@ import numpy as np
 from evoseg_fiji.core.colours import label_colour
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Params, Surfaces
+from evoseg_fiji.core.options import option
 from evoseg_fiji.io.ply import read_ply, write_ply
 from evoseg_fiji.io.reading import reading
 
@@ -94,7 +95,9 @@ def read_state(folder: Path, frame: int | None = None) -> State:
         (frame,) = files
     if frame is None or frame not in files:
         listed = ", ".join(map(str, sorted(files)))
-        raise InputError(f"{folder} has cells in the frames {listed}. Choose one with --frame.")
+        raise InputError(
+            f"{folder} has cells in the frames {listed}. Choose one with {option('frame')}."
+        )
     names, clouds = _number(sorted(files[frame])), []
     for name in names.values():
         with reading(files[frame][name], f"the surfels of {name}"):

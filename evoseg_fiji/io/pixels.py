@@ -10,6 +10,7 @@ import numpy as np
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.options import option
 from evoseg_fiji.io.folders import image_name, is_folder, open_folder
 from evoseg_fiji.io.formats import open_file
 from evoseg_fiji.io.limits import MAX_PIXELS, MAX_VOXELS, check_limit
@@ -41,7 +42,7 @@ def pick(source: Source, count: int, number: int | None, what: str, purpose: str
     if number is None and count > 1:
         raise InputError(
             f"{source.name} has {count} {what}s. Say which one {purpose or 'to use'} with "
-            f"--{what} (1 to {count})."
+            f"{option(what)} (1 to {count})."
         )
     if number is not None and not 1 <= number <= count:
         raise InputError(

@@ -6,6 +6,7 @@ import numpy as np
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Seeds
+from evoseg_fiji.core.options import option
 from evoseg_fiji.io.calibration import microns_per
 from evoseg_fiji.io.images import FileStack
 from evoseg_fiji.io.tables import Table
@@ -49,11 +50,11 @@ def _fiji_pixel_width(table: Table, stack: FileStack, units: str | None) -> floa
     if units is None and width not in (None, 1):
         raise InputError(
             f"{table.name} is a Fiji Results table and the image is calibrated, so X and Y may be "
-            "in pixels or in calibrated units. Give --seed-units pixels or --seed-units "
+            f"in pixels or in calibrated units. Set {option('seed_units')} to pixels or "
             "calibrated; Fiji measures a calibrated image in the latter."
         )
     if units == "calibrated" and width is None:
-        raise InputError(f"{table.name} is in calibrated units, so give the image's --pixel-size.")
+        raise InputError(f"{table.name} is in calibrated units, so give {option('pixel_size')}.")
     return width or 1.0
 
 
@@ -73,7 +74,7 @@ def _in_voxels(table: Table, quantity: str, stack: FileStack, voxel: float) -> A
         if stack.pixel_size is None:
             raise InputError(
                 f"{table.name} gives {column}, but the image's pixel size is unknown. Give "
-                "--pixel-size."
+                f"{option('pixel_size')}."
             )
         return np.round(table.numbers(column) * microns / (stack.pixel_size * stretch), 6)
     if quantity == "radius" and not any(name.startswith("radius_") for name in table.columns):

@@ -10,7 +10,6 @@ import pandas as pd
 
 from evoseg_fiji.batch import run_batch
 from evoseg_fiji.batch.failures import explain
-from evoseg_fiji.batch.workflows import MeasureSettings
 from evoseg_fiji.core.errors import EngineError, EvosegError, InputError
 from evoseg_fiji.core.progress import Progress
 from evoseg_fiji.cornea.settings import CorneaSettings
@@ -23,7 +22,7 @@ from evoseg_fiji.io import rois
 from evoseg_fiji.io.folders import image_name
 from evoseg_fiji.menus.dialog import Cancelled, Dialog, Options
 from evoseg_fiji.menus.status import StatusBar
-from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings
 
 
 def run(command: str, module: Any, fiji: str, java: Java | None = None) -> str:

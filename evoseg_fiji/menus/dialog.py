@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.settings import setting_types
 from evoseg_fiji.fiji.java import Java, is_headless
 
 
@@ -92,7 +93,8 @@ class Dialog:
         self._module, self._kind, self._java = module, kind, java
         known = {**inspect.signature(kind).parameters, **inspect.signature(Options).parameters}
         items = {str(item.getName()): item for item in module.getInfo().inputs()}
-        self._fields = [_field(item, known[name]) for name, item in items.items() if name in known]
+        hints = setting_types(kind) | setting_types(Options)
+        self._fields = [_field(i, known[n], hints[n]) for n, i in items.items() if n in known]
 
     def read(self, title: str) -> tuple[Any, Options]:
         """The settings and options. The dialog opens only if a person chose the menu entry."""
@@ -169,8 +171,7 @@ class Dialog:
         return list(dialog.getStringFields())[-1].getText
 
 
-def _field(item: Any, parameter: inspect.Parameter) -> _Field:
-    hint = parameter.annotation
+def _field(item: Any, parameter: inspect.Parameter, hint: Any) -> _Field:
     types = (hint,) if get_origin(hint) is Literal else get_args(hint) or (hint,)
     return _Field(
         name=parameter.name,

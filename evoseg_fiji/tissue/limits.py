@@ -4,6 +4,7 @@ import math
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.executor.resources import usable_memory
+from evoseg_fiji.core.options import option
 
 LIBRARY_BYTES = 250_000_000
 BYTES_PER_SURFEL = 600
@@ -49,6 +50,6 @@ def check_scale(name: str, shape: tuple[int, ...], z_scale: float) -> None:
     else:
         return
     raise InputError(
-        f"The Z scale of {name} cannot be right: {fault}. Give --z-scale as voxel depth "
-        "divided by voxel width, both in one unit."
+        f"The Z scale of {name} cannot be right: {fault}. Give {option('z_scale')} as voxel "
+        "depth divided by voxel width, both in one unit."
     )

@@ -112,7 +112,7 @@ def test_a_siblings_d0_is_converted_to_each_images_pixel_size(toy):
 )
 def test_a_wrong_call_exits_with_2_and_names_its_cause(line, cause, capsys):
     Path("typo.json").write_text(json.dumps({"zscale": 2}))
-    Path("text.toml").write_text('d0 = "3"')
+    Path("text.toml").write_text('d0 = "three"')
     assert evoseg(line) == 2
     assert cause in capsys.readouterr().err
     assert not Path("out").exists()

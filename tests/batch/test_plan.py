@@ -129,7 +129,7 @@ def test_what_cannot_fit_in_memory_is_refused_before_it_is_hashed(monkeypatch):
     ("sheet", "cause"),
     [
         ("image,channel\na.tif,1\nb.tif,1.5\n", "line 3: channel must be a whole number"),
-        ("image,preset\na.tif,best\n", "line 2: preset must be one of auto, paper"),
+        ("image,preset\na.tif,best\n", "line 2: preset must be 'auto' or 'paper'"),
         ("image,group\na.tif,x\n,y\n", "line 3: the image is missing"),
         ("image,pixel size (nm)\na.tif,250\n", r'\(nm\)". If it means pixel_size'),
         ("image,z spacing\na.tif,2\n", 'z spacing". If it means z_scale'),

@@ -104,9 +104,9 @@ def test_fields_pool_only_on_request_and_also_from_stored_records(cornea, tmp_pa
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"pixel_size": 0}, "pixel_size must be a number above 0"),
+        ({"pixel_size": 0}, "--pixel-size .* must be above 0"),
         ({"min_density": float("nan")}, "min_density"),
-        ({"preset": "best"}, "one of auto, paper"),
+        ({"preset": "best"}, "'auto' or 'paper'"),
         ({"offspring": 0}, "offspring"),
         ({"roi": np.zeros((240, 300))}, "covers no pixel"),
         ({"roi": np.ones((3, 4))}, "4 × 3 pixels, but the image is 300 × 240"),

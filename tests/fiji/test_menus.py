@@ -11,7 +11,6 @@ import pytest
 import tifffile
 from scyjava import jimport
 
-from evoseg_fiji.batch.workflows import MeasureSettings
 from evoseg_fiji.cli import main
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.cornea.settings import CorneaSettings
@@ -19,7 +18,7 @@ from evoseg_fiji.cornea.synthetic import make_cornea
 from evoseg_fiji.fiji import folder
 from evoseg_fiji.fiji.java import LocalJava
 from evoseg_fiji.menus.dialog import Dialog, Options
-from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings
 
 KINDS = pytest.mark.parametrize("kind", ["python", "stock"])
 PINS = {"d0": "1,5", "pressure": "0.015", "range": "2"}

@@ -194,12 +194,12 @@ def test_a_leaking_individual_is_ended_early():
     [
         ({"d0": 50, "pressure": 0.01, "range": 2, "raw": True}, "No cell survived"),
         ({"d0": 1e-4, "pressure": 0.01, "range": 2}, "more surfels than"),
-        ({"d0": 1, "pressure": 0.01, "range": 1e9}, "range must be"),
+        ({"d0": 1, "pressure": 0.01, "range": 1e9}, "--range .* must be"),
         ({"truth": np.ones((3, 4, 5), int)}, "truth has the shape"),
-        ({"d0": -1}, "d0 must be a number above 0"),
-        ({"pressure": float("nan")}, "pressure must be"),
+        ({"d0": -1}, "--d0 .* must be above 0"),
+        ({"pressure": float("nan")}, "--pressure .* must be"),
         ({"steps": 2.5}, "whole number"),
-        ({"engine": "fast"}, "one of builtin"),
+        ({"engine": "fast"}, "must be 'builtin'"),
         ({"preset": "paper", "population": 2}, "elites"),
     ],
 )

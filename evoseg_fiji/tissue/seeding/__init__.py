@@ -6,6 +6,7 @@ import numpy as np
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Seeds, Stack
+from evoseg_fiji.core.options import option
 from evoseg_fiji.core.regions import components
 from evoseg_fiji.tissue.seeding.nuclei import find_nuclei
 from evoseg_fiji.tissue.seeding.roles import CLEAR, is_walled
@@ -38,7 +39,7 @@ def find_seeds(stack: Stack, nuclei: Array | None = None) -> Seeds:
     if not len(seeds) or (nuclei is None and space.clarity < NOISE):
         raise InputError(
             f"No cells were found in {stack.name}. Check that the channel shows bright "
-            f"{'membranes' if nuclei is None else 'nuclei'}, or give --seeds."
+            f"{'membranes' if nuclei is None else 'nuclei'}, or give {option('seeds')}."
         )
     return seeds.take(np.lexsort(seeds.centres.T[::-1]))
 

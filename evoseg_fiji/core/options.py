@@ -1,0 +1,23 @@
+"""How a message names a setting: as the command line's option, or as a dialog's label."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+LABELS: ContextVar[Mapping[str, str]] = ContextVar("labels")
+
+
+def option(name: str, python: str = "") -> str:
+    """The setting `name` as the user sees it. `python` is its keyword, if that is worth adding."""
+    flag = "--" + name.replace("_", "-").replace(".", "-")
+    return LABELS.get({}).get(name) or (f"{flag} ({python} in Python)" if python else flag)
+
+
+@contextmanager
+def labelled(labels: Mapping[str, str]) -> Iterator[None]:
+    """Within this block, messages call the settings by these labels."""
+    token = LABELS.set(labels)
+    try:
+        yield
+    finally:
+        LABELS.reset(token)
