@@ -12,9 +12,9 @@ from evoseg_fiji.fiji import convert
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.results.segmentation import Segmentation
-from evoseg_fiji.tissue.pipeline import Means, Workflow
-from evoseg_fiji.tissue.search import Checkpoint
-from evoseg_fiji.tissue.search.problem import Problem
+from evoseg_fiji.tissue.pipeline import segment_stack
+from evoseg_fiji.tissue.search.evolve import StateStore
+from evoseg_fiji.tissue.search.runner import Resources
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 
@@ -28,7 +28,7 @@ def segment(
     workers: int = 1,
     client: Any = None,
     progress: OnProgress = silent,
-    checkpoint: Checkpoint | None = None,
+    checkpoint: StateStore | None = None,
     settings: SegmentSettings | None = None,
     **options: Any,
 ) -> Segmentation:
@@ -76,10 +76,19 @@ def segment(
         nuclei = _read(image, settings.nuclei, settings).data
     truth, lumen = _like(stack, truth, "truth"), _like(stack, lumen, "lumen mask")
 
-    progress(Progress("Finding seeds" if seeds is None else "Checking seeds"))
-    problem = Problem.prepare(stack, seeds, nuclei, settings)
-    workflow = Workflow(problem, truth, Means(ij, workers, client), progress, checkpoint)
-    return workflow.run(lumen, started)
+    tissue = segment_stack(
+        stack,
+        seeds,
+        settings,
+        nuclei=nuclei,
+        truth=truth,
+        lumen=lumen,
+        resources=Resources(ij, workers, client),
+        progress=progress,
+        checkpoint=checkpoint,
+    )
+    tissue.record["seconds"]["total"] = time.perf_counter() - started
+    return Segmentation(**vars(tissue))
 
 
 def _read(image: Any, channel: int | None, settings: SegmentSettings) -> Stack:

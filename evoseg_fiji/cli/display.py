@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import TextIO
 
-from evoseg_fiji.core.progress import OnProgress, Progress
+from evoseg_fiji.core.progress import OnProgress, Progress, in_words
 
 _STEP_SECONDS = 2.0
 _HEARTBEAT_SECONDS = 60.0
@@ -74,11 +74,5 @@ def say(text: str, stream: TextIO | None = None) -> None:
 def line(progress: Progress) -> str:
     """For example "Generation 3/20; D_0 4.1, fitness 0.82; about 2 min left"."""
     count = f" {progress.done}/{progress.total}" if progress.total else ""
-    left = f"about {_duration(progress.seconds_left)} left" if progress.seconds_left else ""
+    left = f"about {in_words(progress.seconds_left)} left" if progress.seconds_left else ""
     return "; ".join(filter(None, [progress.stage + count, progress.best, left]))
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -25,3 +25,10 @@ OnProgress = Callable[[Progress], None]
 
 def silent(progress: Progress) -> None:
     """Show nothing."""
+
+
+def in_words(seconds: float) -> str:
+    """A duration such as "40 s", "3 min" or "1.7 h"."""
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

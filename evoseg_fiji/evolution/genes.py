@@ -23,6 +23,10 @@ class Gene(NamedTuple):
     def clip(self, value: float) -> float:
         return min(max(float(value), self.low), self.high)
 
+    def including(self, value: float) -> "Gene":
+        """The gene, widened if need be so that it can take `value`."""
+        return self._replace(low=min(self.low, value), high=max(self.high, value))
+
     def at(self, share: float) -> float:
         """The value at `share` of the way from `low` to `high`."""
         if self.log:

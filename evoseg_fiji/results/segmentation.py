@@ -4,9 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from evoseg_fiji.core.model import Array, Params, Seeds, Stack, Surfaces
 from evoseg_fiji.export.meshes import write_meshes
 from evoseg_fiji.export.output import save_result
 from evoseg_fiji.io.images import write_labels
@@ -16,33 +13,12 @@ from evoseg_fiji.io.sphere_seg import write_dialog_seeds
 from evoseg_fiji.io.tables import write_table
 from evoseg_fiji.tissue import notices
 from evoseg_fiji.tissue.measuring.cells import single_figures
+from evoseg_fiji.tissue.model import Tissue
 
 
 @dataclass(frozen=True, repr=False)
-class Segmentation:
+class Segmentation(Tissue):
     """The cells of one stack, and how they were found."""
-
-    stack: Stack
-    labels: Array
-    """Indexed (z, y, x). Label k grew from seed k."""
-    params: Params
-    seeds: Seeds
-    """The seeds as grown, after any re-centring."""
-    surfaces: Surfaces
-    """The engine's own surfaces in the winning run."""
-    cells: pd.DataFrame
-    """One row per seed: `label`, `status`, `confidence`, then the measures."""
-    contacts: pd.DataFrame
-    """One row per pair of cells that touch."""
-    history: pd.DataFrame
-    """One row per generation: `generation`, `evaluations`, `best_fitness`, `mean_fitness`, the
-    best `d0`, `pressure` and `range`, and with truth `best_jaccard_foreground`,
-    `mean_jaccard_foreground`, `best_jaccard_cells` and `mean_jaccard_cells`."""
-    trials: pd.DataFrame
-    """One row per evaluation: `generation`, `d0`, `pressure`, `range`, `fitness`, `ending`."""
-    record: dict[str, Any]
-    """The contents of `result.json`."""
-    truth: Array | None = None
 
     def __repr__(self) -> str:
         return f"<Segmentation of {self.stack.name}: {len(self.cells)} seeds, {self.params}>"

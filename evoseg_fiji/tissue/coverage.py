@@ -22,6 +22,8 @@ class Coverage:
     """The bounding box of the data."""
     gaps: Array | None = None
     """Within the box, true where there is no data."""
+    cuts: bool = False
+    """Whether the box cuts through the image, and not through an empty background."""
 
     @property
     def corner(self) -> Array:
@@ -61,10 +63,9 @@ class Coverage:
 
     def no_data(self) -> Array | None:
         """A mask in the whole stack's shape, or None if all of it was imaged."""
-        size = tuple(side.stop - side.start for side in self.box)
-        if self.gaps is None and size == self.shape:
+        if self.gaps is None and not self.cuts:
             return None
-        return ~self.restore(np.ones(size, bool))
+        return ~self.restore(np.ones([side.stop - side.start for side in self.box], bool))
 
 
 def find_coverage(stack: Stack, seeds: Seeds | None = None) -> Coverage:
@@ -91,9 +92,11 @@ def find_coverage(stack: Stack, seeds: Seeds | None = None) -> Coverage:
         filled = list(map(np.append, filled, voxels.T))
     box = tuple(slice(int(rows.min()), int(rows.max()) + 1) for rows in filled)
     zero = ~seen[box]
-    if zero.mean() < LEAST_PADDING or not _is_padding(stack.data[box], zero):
-        return Coverage(seen.shape, box)
-    return Coverage(seen.shape, box, zero)
+    cuts = zero.shape != seen.shape and any(
+        zero.take(end, axis).mean() < 0.8 for axis in range(3) for end in (0, -1)
+    )
+    padded = zero.mean() > LEAST_PADDING and _is_padding(stack.data[box], zero)
+    return Coverage(seen.shape, box, zero if padded else None, cuts)
 
 
 def _is_padding(data: Array, zero: Array) -> bool:

@@ -136,26 +136,5 @@ class SegmentSettings:
         return self.d0, self.pressure, self.range
 
     @property
-    def most_generations(self) -> int:
-        return self.generations or (100 if self.preset == "paper" else 10)
-
-    @property
     def population_size(self) -> int:
         return self.population or (50 if self.preset == "paper" else 6)
-
-    @property
-    def is_raw(self) -> bool:
-        """The paper's method has no filter, seed change or repair either."""
-        return self.raw or self.preset == "paper"
-
-
-@settings_class
-class MeasureSettings:
-    """The settings of `evoseg measure`."""
-
-    z_scale: PositiveFloat | None = None
-    """Voxel depth divided by voxel width. Default: from the file."""
-    pixel_size: PositiveFloat | None = None
-    """Voxel width in µm. Default: from the file, whose slice distance is kept."""
-    frame: PositiveInt | None = None
-    """The time frame of a film of labels or of a LimeSeg state folder, from 1."""

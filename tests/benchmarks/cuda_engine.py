@@ -12,7 +12,7 @@ from contextlib import closing
 from itertools import pairwise
 
 import numpy as np
-from stacks import STACKS, load
+from stacks import STACKS, problem_of
 
 import evoseg_fiji as evo
 from evoseg_fiji.core.model import Params
@@ -20,27 +20,24 @@ from evoseg_fiji.engines.binned import BinnedEngine
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.tissue.measuring.compare import compare
-from evoseg_fiji.tissue.search.problem import Problem
 from evoseg_fiji.tissue.search.runner import Runner
-from evoseg_fiji.tissue.search.scoring import Task
-from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.search.strategies import GuidedSearch
 
 NAMES = ["gland_a", "gland_b", "gland_c", "gland_d", "worm", "organoid"]
 
 
 def gland():
-    stack, _, seeds = load("gland_a")
-    return Problem.prepare(stack, seeds, None, SegmentSettings())
+    return problem_of("gland_a")
 
 
 def individuals(problem, count):
     """Drawn evenly from the default bounds, with a wider range, and grown from all seeds."""
     random, columns = np.random.default_rng(0), []
-    d0, pressure, reach = problem.genes()
+    d0, pressure, reach = GuidedSearch(problem).genes[:3]
     for gene in (d0, pressure, reach._replace(low=1.5, high=12)):
         spread = np.geomspace if gene.log else np.linspace
         columns.append(random.permutation(spread(gene.low, gene.high, count)).tolist())
-    return [problem.trial(Params(*genes), problem.rows) for genes in zip(*columns, strict=True)]
+    return [problem.trial(Params(*genes), problem.seeds) for genes in zip(*columns, strict=True)]
 
 
 def speed(name):
@@ -85,9 +82,9 @@ def accuracy(name, *stacks):
 def experiment(name):
     """In the paper's generations: one of 200, then 99 of 50."""
     started, problem = time.perf_counter(), gland()
-    tasks = [Task(trial, problem.rows) for trial in individuals(problem, 5150)]
+    tasks = individuals(problem, 5150)
     cuts, scores = [0, *range(200, len(tasks) + 1, 50)], []
-    with closing(Runner(problem, name, None, None, 1, None)) as runner:
+    with closing(Runner(problem, name)) as runner:
         for start, stop in pairwise(cuts):
             scores += [result.score for result in runner.run(tasks[start:stop], lambda: None)]
             if stop % 1000 == 0:
@@ -95,7 +92,7 @@ def experiment(name):
     print(
         f"{len(scores)} in {time.perf_counter() - started:.1f} s ({runner.seconds:.1f} s growing)"
     )
-    print(Counter(score.ending for score in scores), f"from {len(problem.rows)} seeds")
+    print(Counter(score.ending for score in scores), f"from {len(problem.seeds)} seeds")
     for field in ("steps", "cells", "surfels", "value"):
         values = [getattr(score, field) for score in scores]
         print(f"{field}: least, 5%, median, most", np.percentile(values, [0, 5, 50, 100]).round(3))

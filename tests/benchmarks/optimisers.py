@@ -14,16 +14,15 @@ from contextlib import closing, suppress
 import numpy as np
 import optuna
 from cmaes import CMA
-from stacks import load
+from stacks import problem_of
 
 from evoseg_fiji.core.model import Params
 from evoseg_fiji.evolution.genes import Gene
 from evoseg_fiji.evolution.guided import GuidedAlgorithm
 from evoseg_fiji.evolution.paper import PaperAlgorithm, Rules
-from evoseg_fiji.tissue.search.problem import Problem
 from evoseg_fiji.tissue.search.runner import Runner
-from evoseg_fiji.tissue.search.scoring import Task
-from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
+from evoseg_fiji.tissue.search.strategies import GuidedSearch
+from evoseg_fiji.tissue.settings import PaperSettings
 
 BUDGET, SEEDS = 48, 3
 
@@ -38,23 +37,23 @@ def evolve(optimiser, evaluate):
 
 
 def ours(problem, evaluate, seed):
-    evolve(GuidedAlgorithm(problem.genes(), problem.guess(), 6, seed), evaluate)
+    evolve(GuidedAlgorithm(problem.genes, problem.guess, 6, seed), evaluate)
 
 
 def paper(problem, evaluate, seed):
     rules = Rules.of(PaperSettings(initial_population=16))
-    evolve(PaperAlgorithm(problem.genes(), rules, 8, seed, problem.guess()), evaluate)
+    evolve(PaperAlgorithm(problem.genes, rules, 8, seed, problem.guess), evaluate)
 
 
 def random_search(problem, evaluate, seed):
-    evaluate(problem.guess())
+    evaluate(problem.guess)
     for shares in np.random.default_rng(seed).random((BUDGET, 3)):
-        evaluate(tuple(map(Gene.at, problem.genes(), shares)))
+        evaluate(tuple(map(Gene.at, problem.genes, shares)))
 
 
 def cma_es(problem, evaluate, seed):
-    genes = problem.genes()
-    start = np.array(list(map(Gene.share, genes, problem.guess())))
+    genes = problem.genes
+    start = np.array(list(map(Gene.share, genes, problem.guess)))
     optimiser = CMA(start, 0.3, np.tile([0.0, 1.0], (3, 1)), seed=seed)
     while True:
         asked = [optimiser.ask() for _ in range(optimiser.population_size)]
@@ -62,9 +61,9 @@ def cma_es(problem, evaluate, seed):
 
 
 def tpe(problem, evaluate, seed):
-    genes = dict(zip(Params._fields, problem.genes(), strict=True))
+    genes = dict(zip(Params._fields, problem.genes, strict=True))
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-    study.enqueue_trial(problem.guess()._asdict())
+    study.enqueue_trial(problem.guess._asdict())
     while True:
         trial = study.ask()
         values = [trial.suggest_float(name, g.low, g.high, log=g.log) for name, g in genes.items()]
@@ -72,13 +71,13 @@ def tpe(problem, evaluate, seed):
 
 
 def scores_of(method, problem, runner, seed):
-    rows, scores = problem.sample(), {}
+    scores = {}
 
     def evaluate(genotype):
         if genotype not in scores:
             if len(scores) == (BUDGET // 2 if method is ours else BUDGET):
                 raise Spent
-            task = Task(problem.trial(Params(*genotype), rows, racing=True), rows)
+            task = problem.trial(Params(*genotype), 1)
             scores[genotype] = runner.run([task], lambda: None)[0].score
         return scores[genotype].value
 
@@ -91,9 +90,8 @@ def main():
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     methods, rows = [ours, random_search, cma_es, tpe, paper], defaultdict(list)
     for name in sys.argv[1:] or ["organoid", "worm", "gland_d"]:
-        stack, _, seeds = load(name)
-        problem = Problem.prepare(stack, seeds, None, SegmentSettings())
-        with closing(Runner(problem, "builtin", None, None, 1, None)) as runner:
+        with closing(Runner(stack := problem_of(name))) as runner:
+            problem = GuidedSearch(stack)
             runs = {m: [scores_of(m, problem, runner, s) for s in range(SEEDS)] for m in methods}
         top = max(score.value for each in runs.values() for run in each for score in run)
         for method, each in runs.items():

@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from evoseg_fiji.io.images import read_label_array, read_stack
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.stages import DEFAULT
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 STACKS = DATA / "stacks"
@@ -28,3 +32,9 @@ def load(name):
     stack = read_stack(STACKS / name / "image.tif", channel=1)
     truth = read_label_array(STACKS / name / "truth.tif")
     return stack, truth, read_seeds(STACKS / name / "seeds.csv", stack)
+
+
+def problem_of(name):
+    """The stack with its own seeds, ready for runs."""
+    stack, _, seeds = load(name)
+    return DEFAULT.problem(stack, seeds, float(np.median(seeds.radii)), SegmentSettings())

@@ -6,10 +6,9 @@ from scipy import ndimage
 
 import evoseg_fiji as evo
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue import pipeline as workflow
 from evoseg_fiji.tissue.coverage import find_coverage
 from evoseg_fiji.tissue.measuring.compare import compare
-from evoseg_fiji.tissue.search import problem
+from evoseg_fiji.tissue.search import finals, problem
 
 PINNED = {"d0": 1.2, "pressure": 0.02, "range": 5, "steps": 100}
 
@@ -45,7 +44,7 @@ def test_a_background_clipped_to_zero_is_data(tube):
 
 @pytest.mark.parametrize(("name", "value"), [("max_surfels", 500), ("time_limit", 1e-9)])
 def test_a_default_limit_ends_trials_but_not_the_delivered_run(tube, monkeypatch, name, value):
-    for module in (problem, workflow):
+    for module in (problem, finals):
         monkeypatch.setattr(module, name.upper(), value, raising=False)
     options = {name: value, "generations": 1, "population": 2, "steps": 100}
     result = evo.segment(tube.stack, tube.seeds, **options)

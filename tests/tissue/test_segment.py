@@ -9,8 +9,11 @@ import tifffile
 
 import evoseg_fiji as evo
 from evoseg_fiji.core.model import Params, Seeds
+from evoseg_fiji.engines.builtin.engine import BuiltinEngine
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.pipeline import segment_stack
+from evoseg_fiji.tissue.search import runner
 from evoseg_fiji.tissue.search.problem import Problem
 from evoseg_fiji.tissue.search.runner import Runner
 from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
@@ -118,10 +121,10 @@ def test_a_cancelled_search_keeps_its_best_and_resumes_to_the_same_end(tube, opt
 def test_a_cancel_within_the_first_generation_keeps_what_was_evaluated(tube, monkeypatch, tmp_path):
     original, calls = Runner.run, itertools.count()
 
-    def run(runner, tasks, poll):
+    def run(self, tasks, poll):
         if next(calls) == 1:
             raise KeyboardInterrupt
-        return original(runner, tasks, poll)
+        return original(self, tasks, poll)
 
     monkeypatch.setenv("EVOSEG_THREADS", "1")
     monkeypatch.setattr(Runner, "run", run)
@@ -152,6 +155,49 @@ def test_a_second_seed_in_a_cell_keeps_its_row(tube):
     assert np.unique(result.labels).tolist() == [0, 1, 2, *range(4, 10)]
 
 
+def test_cells_keep_the_ids_of_their_seeds(tube, result):
+    ids = np.array([16, 3, 70_000, 5, 8, 1, 40, 41, 2])
+    seeds = replace(tube.seeds.take([*range(8), 2]), ids=ids)
+    named = segment_stack(tube.stack, seeds, SegmentSettings(steps=150, **result.params._asdict()))
+    assert named.cells["label"].tolist() == ids.tolist()
+    assert named.cells["double_of"].iloc[-1] == 70_000
+    assert set(named.surfaces.cells) == set(ids[:8])
+    assert (named.labels == np.append(0, ids)[result.labels]).mean() > 0.97
+
+
+def test_individuals_race_on_a_sample_and_the_winner_beats_a_poor_first_guess():
+    tube = make_tube(36, cell_size=12)
+    options = {"steps": 100, "generations": 2, "population": 4}
+    result = evo.segment(tube.stack, tube.seeds, start_from=(1.2, 0.001, 0.5), **options)
+    guess = evo.segment(tube.stack, tube.seeds, **options, **result.record["first_guess"])
+    assert result.trials["cells"].max() == result.record["searched_cells"] < 36
+    assert len(np.unique(result.surfaces.cells)) == 36
+    assert result.record["fitness"] > guess.record["fitness"]
+    found, guessed = (compare(r.labels, tube.truth).cells for r in (result, guess))
+    assert found > max(guessed + 0.02, 0.8)
+
+
+def test_hybrid_searches_on_our_engine_and_delivers_the_other_ones_run(tube, monkeypatch):
+    """The built-in engine stands in for LimeSeg."""
+    runs = []
+
+    class Counted(BuiltinEngine):
+        def evaluate(self, trials, poll):
+            runs.extend((self.name, trial.params) for trial in trials)
+            return super().evaluate(trials, poll)
+
+    def open_engine(name, stack, fiji, ij):
+        engine = Counted(stack)
+        engine.name = name
+        return engine
+
+    monkeypatch.setattr(runner, "open_engine", open_engine)
+    result = segment_stack(tube.stack, tube.seeds, SegmentSettings(engine="hybrid", **QUICK))
+    assert [name for name, _ in runs[:8]] == ["builtin"] * 6 + ["limeseg"] * 2
+    assert result.params in [params for _, params in runs[6:8]]
+    assert compare(result.labels, tube.truth, by_id=True).cells > 0.8
+
+
 def test_a_seed_that_vanishes_keeps_its_row(tube):
     seeds = Seeds(tube.seeds.centres, np.where(np.arange(8) == 3, 0.3, tube.seeds.radii))
     cells = evo.segment(tube.stack, seeds, raw=True, d0=1.2, pressure=0.02, range=5).cells
@@ -162,10 +208,10 @@ def test_a_vanished_cell_is_grown_again(tube, monkeypatch):
     """The winner is made to lose its first cell."""
     original = Problem.trial
 
-    def trial(problem, params, rows, *, racing=False, final=False):
-        trial = original(problem, params, rows, racing=racing, final=final)
-        radii = np.where((rows == 0) & (not racing), 0.1, trial.seeds.radii)
-        return replace(trial, seeds=Seeds(trial.seeds.centres, radii))
+    def trial(problem, params, seeds, *, racing=False, final=False):
+        trial = original(problem, params, seeds, racing=racing, final=final)
+        radii = np.where((seeds.ids == 1) & (not racing), 0.1, trial.seeds.radii)
+        return replace(trial, seeds=replace(trial.seeds, radii=radii))
 
     monkeypatch.setattr(Problem, "trial", trial)
     result = evo.segment(tube.stack, tube.seeds, d0=1.2, pressure=0.02, range=4)

@@ -7,6 +7,7 @@ directions and goes with the majority of what it sees, so a hole in a surface do
 import math
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from evoseg_fiji.core.jit import kernel
 from evoseg_fiji.core.model import Array, Surfaces
@@ -77,8 +78,6 @@ def _claim(
 
 def surfel_spacing(surfaces: Surfaces) -> float:
     """The d0 of surfaces that came without one, from the distances between their surfels."""
-    from scipy.spatial import KDTree
-
     points = surfaces.positions[surfaces.cells == np.bincount(surfaces.cells).argmax()]
     return float(np.median(KDTree(points).query(points, [min(4, len(points))])[0])) or 1.0
 

@@ -1,61 +1,151 @@
-"""One engine, open on one problem, wherever its runs take place."""
+"""Growing and scoring surfaces: in this process, in worker processes or on a cluster."""
 
 import math
-import sys
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evoseg_fiji.core.executor.pool import Lost, open_pool
 from evoseg_fiji.core.executor.resources import usable_cpus
 from evoseg_fiji.core.model import Array, Surfaces
-from evoseg_fiji.engines.protocol import Poll
-from evoseg_fiji.tissue.search.fitness import CellScores
+from evoseg_fiji.core.threads import thread_map
+from evoseg_fiji.engines.binned import Binned, BinnedEngine
+from evoseg_fiji.engines.choice import open_engine
+from evoseg_fiji.engines.protocol import Ending, Outcome, Poll, Trial
+from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
+from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.search.fitness import CellScores, RidgeFitness
 from evoseg_fiji.tissue.search.problem import Problem
-from evoseg_fiji.tissue.search.scoring import Score, Scored, ScorerPlan, Task
 
 GRACE = 60.0
 """Seconds beyond a run's time limit after which its worker counts as hung."""
 
 
+@dataclass(frozen=True)
+class Resources:
+    """Where runs take place. None of it changes the result."""
+
+    ij: Any = None
+    """A live pyimagej gateway."""
+    workers: int = 1
+    client: Any = None
+    """Of a Dask cluster."""
+
+
+class Score(NamedTuple):
+    """What the search and its checkpoint keep of a run."""
+
+    value: float
+    """The ridge fitness, or the total volume in voxels."""
+    cells: int
+    surfels: int
+    ending: Ending
+    steps: int
+    seconds: float
+    jaccard_foreground: float = np.nan
+    jaccard_cells: float = np.nan
+    error: str = ""
+
+
+class Scored(NamedTuple):
+    """One finished run."""
+
+    score: Score
+    cells: CellScores
+    """For each of the trial's seeds."""
+    surfaces: Surfaces
+    """Labelled with the seeds' ids."""
+    versions: dict[str, str]
+
+
 class Runner:
-    """`truth` is only ever reported on; `workers` and `client` are those of `open_pool`."""
+    """One engine, open on one problem.
+
+    With `by_volume` a run scores its volume. `truth` is only ever reported on.
+    """
 
     def __init__(
-        self, problem: Problem, engine: str, truth: Array | None, ij: Any, workers: int, client: Any
+        self,
+        problem: Problem,
+        engine: str = "builtin",
+        resources: Resources = Resources(),
+        *,
+        by_volume: bool = False,
+        truth: Array | None = None,
     ) -> None:
-        stack, settings = problem.stack, problem.settings
-        plan = ScorerPlan(
-            engine=engine,
-            image=problem.image_for(engine),
-            fitness=problem.fitness,
-            shape=stack.data.shape,
-            z_scale=stack.z_scale,
-            by_volume=settings.preset == "paper",
-            raw=settings.is_raw,
-            truth=truth,
-            fiji=settings.fiji,
-            ij=ij if engine == "limeseg" else None,
+        stack, ij = problem.stack, resources.ij if engine == "limeseg" else None
+        if ij is not None:  # a live JVM cannot be sent to another process
+            resources = Resources(ij)
+        judge = _Judge(
+            problem.fitness, stack.data.shape, stack.z_scale, problem.gap, by_volume, truth
         )
-        self._pool = open_pool(plan, workers=workers, client=client)
+        start = partial(
+            _Worker, engine, problem.image_for(engine), problem.settings.fiji, ij, judge
+        )
+        self._pool = open_pool(start, workers=resources.workers, client=resources.client)
+        self.close = self._pool.close
         self.at_once = 1 if engine == "limeseg" else 4 * usable_cpus()
         """So many runs keep the engine busy. Fewer at once means less lost to a cancel."""
-        if engine == "cuda" or workers > 1 or client is not None:
-            self.at_once = sys.maxsize
-        self.close = self._pool.close
+        if engine == "cuda" or resources.workers > 1 or resources.client is not None:
+            self.at_once = 64
         self.versions: dict[str, str] = {}
         self.seconds = 0.0
 
-    def run(self, tasks: Sequence[Task], poll: Poll) -> list[Scored]:
-        """A run whose worker was lost for good has "failed", like one that threw."""
-        limit = max((task.trial.time_limit for task in tasks), default=math.inf)
-        results = self._pool.map(tasks, poll, limit + GRACE)
+    def run(self, trials: Sequence[Trial], poll: Poll) -> list[Scored]:
+        """Each trial's result. One whose worker was lost for good has "failed"."""
+        limit = max((trial.time_limit for trial in trials), default=math.inf)
+        results = self._pool.map(trials, poll, limit + GRACE)
         for k, result in enumerate(results):
             if isinstance(result, Lost):
                 score = Score(0.0, 0, 0, "failed", 0, 0.0, error=result.reason)
-                cells = CellScores(*np.zeros((3, len(tasks[k].rows))))
+                cells = CellScores(*np.zeros((3, len(trials[k].seeds))))
                 results[k] = Scored(score, cells, Surfaces.joined([]), {})
             self.versions |= results[k].versions
             self.seconds += results[k].score.seconds
         return results
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """What a worker needs in order to score a run."""
+
+    fitness: RidgeFitness
+    shape: tuple[int, ...]
+    z_scale: float
+    gap: float
+    by_volume: bool
+    truth: Array | None
+
+    def __call__(self, trial: Trial, outcome: Outcome) -> tuple[Score, CellScores, Surfaces]:
+        d0, surfaces = trial.params.d0, outcome.surfaces
+        cells = self.fitness(surfaces, trial.params, len(trial.seeds))
+        value, count = float(cells.fitness.mean()), np.count_nonzero(np.bincount(surfaces.cells))
+        jaccards = np.nan, np.nan
+        if self.by_volume or self.truth is not None:
+            labels = surfaces_to_labels(surfaces, self.shape, self.z_scale, self.gap * d0, d0=d0)
+            if self.by_volume:
+                value = float(np.count_nonzero(labels))
+            if self.truth is not None:
+                match = compare(labels, self.truth)
+                jaccards = match.foreground, match.cells
+        facts = len(surfaces), outcome.ending, outcome.steps, outcome.seconds
+        score = Score(value, int(count), *facts, *jaccards, outcome.error)
+        ids = trial.seeds.ids.astype(np.int32)[surfaces.cells - 1]
+        return score, cells, replace(surfaces, cells=ids)
+
+
+class _Worker:
+    def __init__(
+        self, engine: str, image: Binned, fiji: Path | None, ij: Any, judge: _Judge
+    ) -> None:
+        self._engine = BinnedEngine(open_engine(engine, image.stack, fiji, ij), image)
+        self._judge, self._versions, self.close = judge, self._engine.versions(), self._engine.close
+
+    def run(self, items: Sequence[Trial], poll: Poll) -> list[Scored]:
+        runs = list(zip(items, self._engine.evaluate(items, poll), strict=True))
+        judged = thread_map(lambda run, _: self._judge(*run), runs, poll, usable_cpus())
+        return [Scored(*result, self._versions) for result in judged]

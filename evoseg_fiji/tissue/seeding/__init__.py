@@ -41,7 +41,8 @@ def find_seeds(stack: Stack, nuclei: Array | None = None) -> Seeds:
             f"No cells were found in {stack.name}. Check that the channel shows bright "
             f"{'membranes' if nuclei is None else 'nuclei'}, or give {option('seeds')}."
         )
-    return seeds.take(np.lexsort(seeds.centres.T[::-1]))
+    order = np.lexsort(seeds.centres.T[::-1])
+    return Seeds(seeds.centres[order], seeds.radii[order])
 
 
 def size_seeds(stack: Stack, seeds: Seeds) -> Seeds:
@@ -51,7 +52,7 @@ def size_seeds(stack: Stack, seeds: Seeds) -> Seeds:
         return seeds
     space = divide(stack)
     room, _ = space.fit_seeds(space.regions_around(seeds.centres)[0].labels, seeds.centres)
-    return Seeds(seeds.centres, np.where(missing, room, seeds.radii))
+    return replace(seeds, radii=np.where(missing, room, seeds.radii))
 
 
 def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
@@ -83,7 +84,7 @@ def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
     doubles, owners = np.zeros(len(seeds), int), dict[int, int]()
     for row in np.flatnonzero(~slivers).tolist():
         owner = owners.setdefault(cells[homes[row]], row)
-        doubles[row] = 0 if owner == row or not (walled[row] and certain[row]) else owner + 1
+        doubles[row] = 0 if owner == row or not (walled[row] and certain[row]) else seeds.ids[owner]
     intruding = slivers & np.isin(cells[homes], list(owners))
 
     # A radius drawn to fit its own cell shows care, and earns the centre the benefit of the doubt.
@@ -93,7 +94,7 @@ def tidy_seeds(stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
     suits = np.abs(np.log(seeds.radii / room)) < (0.25 if careful else 0.1)
     suits |= ~walled & (seeds.radii < room)
     radii = np.where(stays, np.where(suits, seeds.radii, room), best.radii)
-    return Seeds(np.where(stays[:, None], seeds.centres, best.centres), radii), doubles
+    return Seeds(np.where(stays[:, None], seeds.centres, best.centres), radii, seeds.ids), doubles
 
 
 def _from_nuclei(space: Space, nuclei: Array) -> Seeds:

@@ -1,0 +1,37 @@
+"""The cells of one stack, as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from evoseg_fiji.core.model import Array, Params, Seeds, Stack, Surfaces
+
+
+@dataclass(frozen=True, repr=False)
+class Tissue:
+    """The cells of one stack, and how they were found."""
+
+    stack: Stack
+    labels: Array
+    """Indexed (z, y, x). Each cell has the id of its seed."""
+    params: Params
+    seeds: Seeds
+    """The seeds as grown, after any re-centring."""
+    surfaces: Surfaces
+    """The engine's own surfaces in the winning run."""
+    cells: pd.DataFrame
+    """One row per seed: `label`, `status`, `confidence`, then the measures."""
+    contacts: pd.DataFrame
+    """One row per pair of cells that touch."""
+    history: pd.DataFrame
+    """One row per generation: `generation`, `evaluations`, `best_fitness`, `mean_fitness`, the
+    best individual's genes, and with truth `best_jaccard_foreground`, `mean_jaccard_foreground`,
+    `best_jaccard_cells` and `mean_jaccard_cells`."""
+    trials: pd.DataFrame
+    """One row per evaluation: `generation`, the genes, `fitness`, `ending` and the run's size."""
+    record: dict[str, Any]
+    """The contents of `result.json`."""
+    truth: Array | None = None
+    lumen: Array | None = None
+    """The mask that the user gave, if any."""
