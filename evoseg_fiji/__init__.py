@@ -7,12 +7,12 @@ from evoseg_fiji.core.errors import EvosegError, InputError
 
 if TYPE_CHECKING:
     from evoseg_fiji.api import segment
-    from evoseg_fiji.cornea.pipeline import analyze_cornea
+    from evoseg_fiji.cornea_api import analyze_cornea
 
 __all__ = ["EvosegError", "InputError", "analyze_cornea", "segment"]
 
 # Imported on first use, so that `evoseg --help` loads neither NumPy nor numba.
-_HOMES = {"segment": "api", "analyze_cornea": "cornea.pipeline"}
+_HOMES = {"segment": "api", "analyze_cornea": "cornea_api"}
 
 
 def __getattr__(name: str) -> Any:

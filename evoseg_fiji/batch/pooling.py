@@ -61,11 +61,13 @@ def pool_fields(
 ) -> Ended:
     """Publish the pooled result of a cornea, from its fields that are `done`."""
     from evoseg_fiji.cornea.pooling import pool_records
+    from evoseg_fiji.results.cornea import PooledCornea
 
     if not done:
         return failure(f"None of its {len(failed)} fields could be analysed.")
     try:
-        pooled = pool_records([read_record(output.path / field) for field in done], name, failed)
+        records = [read_record(output.path / field) for field in done]
+        pooled = PooledCornea(pool_records(records, name, failed))
         row = output.publish(name, pooled, overwrite=overwrite, notes={"fields": done})
     except (EvosegError, OSError) as error:
         return failure(explain(error))

@@ -140,10 +140,10 @@ class Cornea(Workflow):
         return min(len(jobs) // 8, memory // (_GB // 2 + 100 * _largest(jobs)))
 
     def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
-        from evoseg_fiji.cornea.pipeline import analyze_field
+        from evoseg_fiji.cornea_api import analyze_image
 
         files: dict[str, Any] = job.files
-        return analyze_field(**files, settings=job.settings, name=job.name, progress=means.progress)
+        return analyze_image(**files, settings=job.settings, name=job.name, progress=means.progress)
 
 
 class Measure(Workflow):

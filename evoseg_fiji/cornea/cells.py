@@ -8,9 +8,10 @@ from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.core.regions import components, contacts
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.focus import CLEAR, Focus, assess
-from evoseg_fiji.cornea.mosaic import Mosaic, areas_of, whole_regions
-from evoseg_fiji.cornea.network import fitted_shape, predict, resize, resize_nearest
+from evoseg_fiji.cornea.mosaic import FEWEST_CELLS, Mosaic, areas_of, whole_regions
+from evoseg_fiji.cornea.network import BORDERS, fitted_shape, resize, resize_nearest
 from evoseg_fiji.cornea.survey import Survey
+from evoseg_fiji.networks.inference import predict
 
 _CELL_WIDTH = 17.5  # in pixels: what the image is scaled to for the network
 _NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
@@ -19,7 +20,6 @@ _PEAK = 0.2  # the least chance of a cell's centre that starts a region
 _VOID = 0.03  # below this clarity no region grows
 _MOST_BARE = 0.3  # a cell with a larger share of bare pixels is not whole
 _MOST_HIDDEN = 0.08
-_SMALLEST_PATCH = 10  # fewer cells together may be a chance pattern
 _ENOUGH = 1.6  # Σ (clarity − CLEAR)² of a readable image: 10 cells at 0.7, or 160 at 0.4
 
 
@@ -37,7 +37,7 @@ def find_cells(image: Array, found: Survey, progress: OnProgress = silent) -> Mo
     )
     counted = whole_regions(regions, count) & (clarity > CLEAR)
     counted &= (bare < _MOST_BARE) & (hidden < _MOST_HIDDEN)
-    counted &= _patch_sizes(regions, counted) >= _SMALLEST_PATCH
+    counted &= _patch_sizes(regions, counted) >= FEWEST_CELLS
     counted &= ((clarity[counted] - CLEAR) ** 2).sum() >= _ENOUGH
 
     sharp = resize_nearest(focus.sharp, image.shape) | counted[regions]
@@ -51,9 +51,7 @@ def _read(image: Array, found: Survey, progress: OnProgress) -> tuple[Array, Arr
     scaled = resize(image, fitted_shape(image.shape, zoom))
     if found.bright_borders:
         scaled = 1 - scaled
-    border, centre, bareness = predict(
-        "borders", scaled, lambda: progress(Progress("Finding cells"))
-    )
+    border, centre, bareness = predict(BORDERS, scaled, lambda: progress(Progress("Finding cells")))
     focus = assess(border, bareness, scaled)
     void = ndimage.binary_erosion(focus.bare, iterations=2, border_value=1) | (
         focus.clarity < _VOID
@@ -65,12 +63,8 @@ def _read(image: Array, found: Survey, progress: OnProgress) -> tuple[Array, Arr
 def _markers(centre: Array, void: Array) -> Array:
     """An image like `void` with a number at each peak and -1 in the void."""
     smooth = ndimage.uniform_filter(centre, 3)
-    y, x = np.nonzero(smooth > _PEAK)
-    padded = np.pad(smooth, 3)
-    for dy, dx in sorted(np.ndindex(7, 7), key=lambda at: np.hypot(at[0] - 3, at[1] - 3))[1:37]:
-        higher = np.greater if (dy, dx) < (3, 3) else np.greater_equal  # one peak to a plateau
-        peak = higher(smooth[y, x], padded[y + dy, x + dx])
-        y, x = y[peak], x[peak]
+    highest = ndimage.maximum_filter(smooth, footprint=np.hypot(*np.ogrid[-3:4, -3:4]) < 3.2)
+    y, x = np.nonzero((smooth > _PEAK) & (smooth == highest))
     y = ((y + 0.5) * void.shape[0] / centre.shape[0]).astype(int)
     x = ((x + 0.5) * void.shape[1] / centre.shape[1]).astype(int)
     markers = np.negative(void, dtype=np.int32)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from evoseg_fiji.core.model import Array
+from evoseg_fiji.cornea.mosaic import FEWEST_CELLS
 
 FEWEST_FOR_VERDICT = 50
 _METHOD_ERROR = 0.015
@@ -47,6 +49,33 @@ class Tally:
         counts = {int(corners): cells for corners, cells in record["corner_counts"].items()}
         names = ("mean_area_px", "cv_percent", "bare_percent", "pixel_size")
         return cls(counts, *(record[name] for name in names))
+
+
+def field_indices(
+    cells: pd.DataFrame, sharp: Array, bare: Array, guttae: Array | None, record: dict[str, Any]
+) -> dict[str, Any]:
+    """The entries of a field's record that follow from its cells, and so change with an edit.
+
+    Parameters
+    ----------
+    cells, sharp, bare, guttae
+        As in `Field`.
+    record
+        Gives the settings, the pixel size, the field's area and any doubt.
+    """
+    unmapped = record.get("unmapped", {})  # results of format 1 have these areas, but no masks
+    seen = int(np.count_nonzero(sharp)) + unmapped.get("sharp_px", 0)
+    areas, tallies = cells["area_px"].to_numpy(), []
+    if len(cells) >= FEWEST_CELLS:
+        spread = areas.std(ddof=1) / areas.mean()
+        share = (np.count_nonzero(bare) + unmapped.get("bare_px", 0)) / seen
+        corners = Counter(cells["corners"].tolist())
+        tallies = [Tally(corners, areas.mean(), 100 * spread, 100 * share, record["pixel_size"])]
+    figures = indices(tallies, record["settings"]["min_density"])
+    if record["doubt"] and tallies:
+        figures |= {"verdict": "undecided", "reason": record["doubt"]}
+    whole = record.get("field_area_px", sharp.size)
+    return figures | {"sharp_area_px": seen, "sharp_percent": 100 * seen / whole}
 
 
 def indices(fields: Sequence[Tally], min_density: float) -> dict[str, Any]:

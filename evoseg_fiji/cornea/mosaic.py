@@ -1,10 +1,13 @@
 """An image divided into regions, some of which are counted as cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evoseg_fiji.core.model import Array
+
+FEWEST_CELLS = 10
+"""Fewer cells than this may be a chance pattern."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,29 @@ class Mosaic:
     """The part of the sharp area that has no cells: bare patches and guttae."""
     interiors: Array | None = None
     """The pixels to which polygons are fitted, if these are not the whole regions."""
+
+    @property
+    def labels(self) -> Array:
+        """The counted cells under their region numbers, and 0 elsewhere."""
+        return np.asarray(self.regions * self.counted[self.regions])
+
+    @property
+    def mean_area(self) -> float:
+        """Of the counted cells, in pixels."""
+        return float(areas_of(self.regions, len(self.counted))[self.counted].mean())
+
+    def within(self, region: Array) -> "Mosaic":
+        """Only what lies wholly in a mask. With too few cells left, nothing is readable."""
+        counted = self.counted & whole_regions(self.regions, len(self.counted), region)
+        readable = counted.sum() >= FEWEST_CELLS
+        sharp = self.sharp & region & readable
+        return replace(self, counted=counted & readable, sharp=sharp, bare=self.bare & sharp)
+
+    def numbered(self) -> "Mosaic":
+        """The same regions, with the numbers from 1 on given to the counted cells."""
+        order = np.r_[0, 1 + np.argsort(~self.counted[1:], kind="stable")]
+        numbers = np.argsort(order).astype(np.int32)
+        return replace(self, regions=numbers[self.regions], counted=self.counted[order])
 
 
 def areas_of(regions: Array, count: int = 0) -> Array:

@@ -7,13 +7,13 @@ import numpy as np
 
 from evoseg_fiji.core.executor.resources import usable_cpus
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.core.progress import OnProgress, Progress
+from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.cornea.fitness import corner_weights, junction_fitness, overlap_fitness
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of
 from evoseg_fiji.cornea.outlines import trace
 from evoseg_fiji.cornea.settings import CorneaSettings
-from evoseg_fiji.evolution.polygons import Strategy, evolve
+from evoseg_fiji.evolution.polygons import Problems, Strategy, evolve
 
 _BATCH = 96
 _FUTILE_CHILDREN = 300  # in a row, after which the default strategy has converged
@@ -30,25 +30,23 @@ class Fit:
 
 
 def fit_polygons(
-    mosaic: Mosaic, image: Array, settings: CorneaSettings, progress: OnProgress
+    mosaic: Mosaic, image: Array, settings: CorneaSettings, progress: OnProgress = silent
 ) -> Fit:
-    """The result depends on `settings.random_seed`, and not on the number of threads."""
+    """Evolve a polygon for each counted cell, none of which may touch the image's edge.
+
+    Only the paper's fitness looks at `image`, which runs from 0 to 1. The result depends on
+    `settings.random_seed`, and not on the number of threads.
+    """
     numbers = np.flatnonzero(mosaic.counted)
     shapes = mosaic.regions if mosaic.interiors is None else mosaic.regions * mosaic.interiors
-    outlines, areas = trace(shapes, numbers), areas_of(shapes)
     seeds = np.random.SeedSequence(settings.random_seed).generate_state(len(numbers))
-    strategy = _strategy(settings)
+    strategy, score_sides = _method(settings, shapes, numbers, image)
     done: list[int] = []
 
     def fit(first: int, poll: Callable[[], None]) -> tuple[list[Array], Array]:
         poll()
         cells = slice(first, first + _BATCH)
-        if settings.preset == "paper":
-            problems = overlap_fitness(
-                outlines, cells, numbers[cells], shapes, image, settings.paper
-            )
-        else:
-            problems = junction_fitness(outlines, cells, areas[numbers[cells]])
+        problems = score_sides(cells)
         best, history = evolve(problems, strategy, seeds[cells])
         done.append(len(best))
         corners = np.take_along_axis(problems.points, best[..., None], 1) - 0.5
@@ -63,7 +61,11 @@ def fit_polygons(
     return Fit(polygons, np.concatenate([none, *(history for _, history in batches)]))
 
 
-def _strategy(settings: CorneaSettings) -> Strategy:
+def _method(
+    settings: CorneaSettings, regions: Array, numbers: Array, image: Array
+) -> tuple[Strategy, Callable[[slice], Problems]]:
+    """The preset's strategy, and its fitness for a batch of the cells."""
+    outlines, areas = trace(regions, numbers), areas_of(regions)[numbers]
     ours = Strategy(
         settings.parents,
         settings.offspring,
@@ -76,8 +78,8 @@ def _strategy(settings: CorneaSettings) -> Strategy:
         patience=1 + _FUTILE_CHILDREN // settings.offspring,
     )
     if settings.preset == "auto":
-        return ours
-    return replace(
+        return ours, lambda cells: junction_fitness(outlines, cells, areas[cells])
+    published = replace(
         ours,
         weights=corner_weights(settings.paper.weighting),
         fewest=4,
@@ -85,4 +87,7 @@ def _strategy(settings: CorneaSettings) -> Strategy:
         count_probability=settings.paper.count_probability,
         add_anywhere=False,
         patience=settings.generations,
+    )
+    return published, lambda cells: overlap_fitness(
+        outlines, cells, numbers[cells], regions, image, settings.paper
     )

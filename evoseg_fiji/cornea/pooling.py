@@ -8,7 +8,6 @@ from typing import Any
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.cornea.indices import Tally, indices
 from evoseg_fiji.io.planes import read_plane
-from evoseg_fiji.results.cornea import PooledCornea
 
 _PER_FIELD = [
     "sample",
@@ -45,7 +44,7 @@ def refuse_repeats(images: Mapping[str, Any]) -> None:
 
 def pool_records(
     records: Sequence[dict[str, Any]], name: str, failed: Sequence[str] = ()
-) -> PooledCornea:
+) -> dict[str, Any]:
     """The indices of all counted cells together. Unreadable fields are listed and left out.
 
     `failed` names the fields that gave no record. If they and the unreadable ones are more than a
@@ -87,4 +86,4 @@ def pool_records(
         "settings": settings,
         "versions": records[0]["versions"],
     }
-    return PooledCornea(record)
+    return record

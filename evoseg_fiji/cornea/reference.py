@@ -14,8 +14,10 @@ from evoseg_fiji.cornea.mosaic import areas_of, whole_regions
 def compare_corners(labels: Array, corners: Array, reference: Array) -> dict[str, Any]:
     """Judge the cells that match a reference cell (Jaccard above 0.5) with all its neighbours.
 
-    `corners[k]` belongs to label k + 1. A reference cell has as many corners as neighbours.
+    `corners` has an entry for each label, in rising order. A reference cell has as many
+    corners as neighbours.
     """
+    labels = np.searchsorted(np.union1d(labels, 0), labels)
     numbers, reference = np.unique(np.pad(reference, 1), return_inverse=True)
     reference = reference[1:-1, 1:-1]
     if len(numbers) < 3:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.cornea.network import SIZE_BINS, predict, resize
+from evoseg_fiji.cornea.network import SCOUT, SIZE_BINS, resize
+from evoseg_fiji.networks.inference import predict
 
 _PER_OCTAVE = 4
 _SMALLEST_SIDE = 56
@@ -60,7 +61,7 @@ def survey(image: Array, region: Array | None = None) -> Survey:
         if level:
             image = resize(image, (image.shape[0] // 2, image.shape[1] // 2))
         maps = predict(
-            "scout", image[: image.shape[0] // 16 * 16, : image.shape[1] // 16 * 16]
+            SCOUT, image[: image.shape[0] // 16 * 16, : image.shape[1] // 16 * 16]
         ).reshape(2, len(SIZE_BINS), -1)
         trusted = _TRUSTED if level else _TRUSTED_AT_FULL_SIZE
         bins = slice(_PER_OCTAVE * level, _PER_OCTAVE * level + len(SIZE_BINS))

@@ -8,20 +8,19 @@ from evoseg_fiji.core.regions import contacts
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of
 from evoseg_fiji.cornea.polygons import Fit
 
-_STRIP = 256  # rows at a time, to bound memory
 
-
-def cell_table(
-    mosaic: Mosaic, labels: Array, fit: Fit, edited: Array, pixel_size: float | None
-) -> pd.DataFrame:
+def cell_table(mosaic: Mosaic, fit: Fit, edited: Array, pixel_size: float | None) -> pd.DataFrame:
     """One row per label. Neighbours are all touching regions, whether they are counted or not."""
-    count, scale = len(fit.polygons) + 1, pixel_size or np.nan
+    labels, scale = np.flatnonzero(mosaic.counted), pixel_size or np.nan
     first, second = contacts(mosaic.regions)
     neighbours = np.bincount(first[second > 0], minlength=len(mosaic.counted))
-    areas = areas_of(labels, count)[1:]
-    y, x = _coordinate_sums(labels, count)[:, 1:] / areas
+    areas = areas_of(mosaic.regions, len(mosaic.counted))[labels]
+    y, x = (
+        np.bincount(mosaic.regions.ravel(), axis.ravel(), len(mosaic.counted))[labels] / areas
+        for axis in np.broadcast_arrays(*np.indices(mosaic.regions.shape, float, sparse=True))
+    )
     columns = {
-        "label": np.arange(1, count),
+        "label": labels,
         "corners": np.array([len(corners) for corners in fit.polygons], int),
         "neighbours": neighbours[mosaic.counted],
         "area_px": areas,
@@ -32,15 +31,6 @@ def cell_table(
         "added_by_user": edited[mosaic.counted],
     }
     return pd.DataFrame(columns)
-
-
-def _coordinate_sums(labels: Array, count: int) -> Array:
-    sums = np.zeros((2, count))
-    for top in range(0, len(labels), _STRIP):
-        strip = labels[top : top + _STRIP]
-        y, x = np.indices(strip.shape, float).reshape(2, -1)
-        sums += [np.bincount(strip.ravel(), values, count) for values in (y + top, x)]
-    return sums
 
 
 def history_table(fit: Fit) -> pd.DataFrame:

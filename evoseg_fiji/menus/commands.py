@@ -116,7 +116,7 @@ def _segment(call: _Call) -> None:
 
 
 def _cornea(call: _Call) -> None:
-    from evoseg_fiji.cornea.pipeline import analyze_field
+    from evoseg_fiji.cornea_api import analyze_image
 
     source, imp = call.image()
     region = None
@@ -124,7 +124,7 @@ def _cornea(call: _Call) -> None:
         selection = convert.decode_roi(selected, call.java)
         region = rois.roi_mask(selection, (source.size("Y"), source.size("X")))
         call.status.log("Only the selected area is analysed.")
-    field = analyze_field(source, call.settings, roi=region, progress=call.status)
+    field = analyze_image(source, call.settings, roi=region, progress=call.status)
     call.status.log(call.dialog.in_its_words(field.describe()))
     call.deliver(field, lambda: show.open_cornea(field, call.java, imp))
 

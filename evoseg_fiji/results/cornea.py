@@ -124,11 +124,13 @@ class CorneaField(CorneaResult):
     bare: Array
     history: pd.DataFrame
     """One row per generation: the mean and the 10th and 90th percentile of the cells' fitness."""
+    regions: Array | None = None
+    guttae: Array | None = None
 
     def rois(self) -> list[ImagejRoi]:
         """The polygons, named by label and coloured by corner count."""
         rois = []
-        for label, corners in enumerate(self.polygons, 1):
+        for label, corners in zip(self.cells["label"], self.polygons, strict=True):
             rois.append(polygon_roi(corners, f"cell-{label:05d}"))
             rois[-1].stroke_color = bytes((255, *colour_of(len(corners))))
         return rois

@@ -67,6 +67,8 @@ def test_edits_remove_split_and_are_counted(cornea, tmp_path, preset):
     result = analyze_cornea(cornea.image, preset=preset, remove=tmp_path / "remove.zip", add=add)
     assert result.record["edits"] == {"added": 1, "removed": 2, "ignored": 3}
     assert result.record["cells"] == field.record["cells"] - 1
+    kept = ~np.isin(field.labels, [0, 10, 20, 50])
+    assert np.array_equal(result.labels[kept], field.labels[kept])
     assert not result.labels[np.isin(field.labels, [10, 20])].any()
     halves = result.cells[result.cells["added_by_user"]]
     assert len(halves) == 2 and halves["area_px"].sum() == np.sum(field.labels == 50)
@@ -95,7 +97,7 @@ def test_fields_pool_only_on_request_and_also_from_stored_records(cornea, tmp_pa
         json.loads(p.read_text("utf-8")) for p in sorted(tmp_path.glob("image-*/result.json"))
     ]
     assert len(stored) == 3
-    assert pool_records(stored, "again").summary() == pooled.summary()
+    assert pool_records(stored, "pooled") == pooled.record
     stored[0]["settings"]["min_density"] = 2200
     with pytest.raises(InputError, match="differ in min_density"):
         pool_records(stored, "again")

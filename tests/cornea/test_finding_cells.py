@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from evoseg_fiji.cornea import network
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.survey import intensity
 from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.networks.inference import predict
 
 
 def analyse(image, pixel_size=1):
@@ -109,11 +111,10 @@ def test_intensity_follows_equation_1():
     assert intensity(np.array([[[100, 200, 50]]], np.uint8))[0, 0] == pytest.approx(153.5)
 
 
-def test_tiles_leave_no_seam(cornea, monkeypatch):
+def test_tiles_leave_no_seam(cornea):
     image = np.float32(cornea.image[:, :288] / 255)
-    whole = network.predict("borders", image)
-    monkeypatch.setattr(network, "_TILE", 160)
-    assert np.abs(network.predict("borders", image) - whole).max() < 0.05
+    whole = predict(network.BORDERS, image)
+    assert np.abs(predict(replace(network.BORDERS, tile=160), image) - whole).max() < 0.05
 
 
 def test_floods_meet_on_the_ridge():

@@ -3,6 +3,7 @@ import pytest
 from evoseg_fiji import analyze_cornea
 from evoseg_fiji.cornea.pooling import pool_records
 from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.results.cornea import PooledCornea
 
 
 @pytest.fixture(scope="module")
@@ -34,14 +35,14 @@ def test_a_fields_report_says_what_an_eye_bank_needs_on_one_page(
 
 
 def test_the_report_of_many_pooled_fields_fits_one_page(field, browse, printed_pages, tmp_path):
-    pool_records([field.record] * 40, "left eye").write(tmp_path)
+    PooledCornea(pool_records([field.record] * 40, "left eye")).write(tmp_path)
     page = browse(tmp_path / "report.html")
     assert printed_pages(page) == 1
     assert "variation between the fields" in page.inner_text("body")
 
 
 def test_a_pools_report_starts_with_the_fields_that_gave_nothing(field, browse, tmp_path):
-    pool = pool_records([field.record], "left eye")
+    pool = PooledCornea(pool_records([field.record], "left eye"))
     counts = {"total": 5, "readable": 1, "unreadable": 3, "failed": 1}
     pool.record.update(field_counts=counts, failed_fields=["torn"])
     pool.write(tmp_path)

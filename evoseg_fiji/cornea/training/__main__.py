@@ -17,29 +17,29 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from evoseg_fiji.cornea.network import SIZE_BINS
-from evoseg_fiji.cornea.training.dice import Dice
 from evoseg_fiji.cornea.training.geometry import lay_out
 from evoseg_fiji.cornea.training.mosaics import make_mosaic
 from evoseg_fiji.cornea.training.networks import BorderNetwork, ScoutNetwork
 from evoseg_fiji.cornea.training.render import Scene
+from evoseg_fiji.cornea.training.sampler import Sampler
 
 SIDE = 160
 MARGIN = 8  # cut off, because the blurs wrap around
 _INNER = (..., slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
 
 
-def border_batch(dice: Dice, discs: Tensor, nearest: Tensor) -> tuple[Tensor, Tensor]:
-    size = dice.log(14.5, 25)
-    image, maps, _ = Scene(dice, lay_out(dice, size, discs, nearest), size).render(0.06)
+def border_batch(draw: Sampler, discs: Tensor, nearest: Tensor) -> tuple[Tensor, Tensor]:
+    size = draw.log(14.5, 25)
+    image, maps, _ = Scene(draw, lay_out(draw, size, discs, nearest), size).render(0.06)
     return image[:, None][_INNER], maps[_INNER]
 
 
-def scout_batch(dice: Dice, discs: Tensor, nearest: Tensor) -> tuple[Tensor, Tensor]:
+def scout_batch(draw: Sampler, discs: Tensor, nearest: Tensor) -> tuple[Tensor, Tensor]:
     """Where no cells can be seen, every answer is equally right."""
-    size = dice.log(SIZE_BINS[0], SIZE_BINS[-1])
-    image, _, shown = Scene(dice, lay_out(dice, size, discs, nearest), size).render(0.15)
-    bright = dice.chance(0.5)[:, None]
-    bins = torch.tensor(SIZE_BINS, device=dice.device).float()[:, None, None]
+    size = draw.log(SIZE_BINS[0], SIZE_BINS[-1])
+    image, _, shown = Scene(draw, lay_out(draw, size, discs, nearest), size).render(0.15)
+    bright = draw.chance(0.5)[:, None]
+    bins = torch.tensor(SIZE_BINS, device=draw.device).float()[:, None, None]
     answer = torch.softmax(-0.5 * (torch.log(size[:, None] / bins) / 0.09) ** 2, 1)
     answer = torch.cat([answer * (1 - bright), answer * bright], 1)
     shown = (2 * functional.avg_pool2d(shown[:, None][_INNER], 16)).clamp(max=1)
@@ -105,11 +105,11 @@ def main() -> None:
     optimiser = torch.optim.AdamW(
         network.parameters(), betas=(0.9, 0.98), weight_decay=0.03, fused=True
     )
-    dice = Dice(4 * options.batch, SIDE + 2 * MARGIN, device)
+    draw = Sampler(4 * options.batch, SIDE + 2 * MARGIN, device)
 
     start, steps, done = time.monotonic(), 0, 0.0
     while done < 1:
-        images, targets = make_batch(dice, discs, nearest)
+        images, targets = make_batch(draw, discs, nearest)
         rate = options.rate * min(1, (steps + 8) / 200) * min(1, (1 - done) / 0.7)
         optimiser.param_groups[0]["lr"] = rate
         for _ in range(

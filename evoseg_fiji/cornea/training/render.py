@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from evoseg_fiji.cornea.training.camera import expose, focus
-from evoseg_fiji.cornea.training.dice import Dice
 from evoseg_fiji.cornea.training.geometry import Geometry
 from evoseg_fiji.cornea.training.mosaics import CELLS
+from evoseg_fiji.cornea.training.sampler import Sampler
 
 
 def _bell(distance: Tensor, width: Tensor | float) -> Tensor:
@@ -20,28 +20,28 @@ def _bell(distance: Tensor, width: Tensor | float) -> Tensor:
 class Scene:
     """One batch. `coherent` images have the thin, broken borders and speckle of interferometry."""
 
-    def __init__(self, dice: Dice, cells: Geometry, size: Tensor) -> None:
-        self.dice, self.cells, self.size = dice, cells, size
-        self.coherent = dice.chance(0.4)
-        self.plain = dice.chance(0.08) * (1 - self.coherent)
+    def __init__(self, draw: Sampler, cells: Geometry, size: Tensor) -> None:
+        self.draw, self.cells, self.size = draw, cells, size
+        self.coherent = draw.chance(0.4)
+        self.plain = draw.chance(0.08) * (1 - self.coherent)
 
     def render(self, empty_share: float) -> tuple[Tensor, Tensor, Tensor]:
         """The images; their border, centre and bare maps; and where cells were drawn at all."""
-        dice, cells, size = self.dice, self.cells, self.size
+        draw, cells, size = self.draw, self.cells, self.size
         cover, lost, lost_border = self._bare_patches()
         tissue = (self._borders() * (1 - lost_border) + self._bodies() * (1 - lost)) * (1 - cover)
         bare = torch.maximum(cover, lost)
         # In phase contrast, borders turn bright on the other side of the focus.
-        turned = dice.chance(0.05) * (1 - self.coherent) * torch.sigmoid(4 * dice.smooth(3) - 2)
+        turned = draw.chance(0.05) * (1 - self.coherent) * torch.sigmoid(4 * draw.smooth(3) - 2)
         tissue = tissue * (1 - 2 * turned)
 
-        fading = dice.chance(0.3) * torch.sigmoid(dice.smooth(3) * dice.uniform(2, 6) - 1.5)
-        shown = (1 - fading) * (1 - dice.chance(empty_share))
-        image = tissue * shown * torch.exp(dice.smooth(4) * dice.uniform(0, 0.35))
+        fading = draw.chance(0.3) * torch.sigmoid(draw.smooth(3) * draw.uniform(2, 6) - 1.5)
+        shown = (1 - fading) * (1 - draw.chance(empty_share))
+        image = tissue * shown * torch.exp(draw.smooth(4) * draw.uniform(0, 0.35))
         image = image + (1 - self.plain) * self._clutter(1 - shown)
         image = image + self._bare_look(bare)
         image, seen = expose(
-            dice, focus(dice, image, size, self.coherent), size, self.coherent, self.plain
+            draw, focus(draw, image, size, self.coherent), size, self.coherent, self.plain
         )
 
         border = _bell(cells.depth * size, 0.9) * (1 - lost_border)
@@ -50,160 +50,160 @@ class Scene:
 
     def _per_cell(self) -> Tensor:
         """A uniform number for each cell."""
-        values = torch.rand(self.dice.batch, CELLS, device=self.dice.device)
+        values = torch.rand(self.draw.batch, CELLS, device=self.draw.device)
         return values.gather(1, self.cells.cell.flatten(1)).view_as(self.cells.cell)
 
     def _per_border(self) -> Tensor:
         """A uniform number for each border, the same from both sides."""
-        values = torch.rand(self.dice.batch, CELLS, device=self.dice.device)
+        values = torch.rand(self.draw.batch, CELLS, device=self.draw.device)
         one, other = (
             values.gather(1, k.flatten(1)) for k in (self.cells.cell, self.cells.neighbour)
         )
         return ((one + other) % 1).view_as(self.cells.cell)
 
     def _borders(self) -> Tensor:
-        dice, cells, size, coherent = self.dice, self.cells, self.size, self.coherent
-        width = torch.lerp(dice.log(0.02, 0.11), dice.log(0.022, 0.055), coherent)
-        width = (width * torch.exp((self._per_border() - 0.5) * dice.uniform(0, 0.7))).maximum(
+        draw, cells, size, coherent = self.draw, self.cells, self.size, self.coherent
+        width = torch.lerp(draw.log(0.02, 0.11), draw.log(0.022, 0.055), coherent)
+        width = (width * torch.exp((self._per_border() - 0.5) * draw.uniform(0, 0.7))).maximum(
             0.45 / size
         )
-        uneven = torch.lerp(dice.uniform(0, 0.9), dice.uniform(0.5, 1.3), coherent) * (
+        uneven = torch.lerp(draw.uniform(0, 0.9), draw.uniform(0.5, 1.3), coherent) * (
             1 - self.plain
         )
         strength = 1 + uneven * (
-            (self._per_border() - 0.5) * dice.uniform(0.5, 1.8)
-            + dice.noise(size * dice.log(0.06, 0.3)) * dice.uniform(0.1, 0.5)
-            + torch.cos(2 * cells.direction + dice.uniform(0, 7)) * dice.maybe(0.6, 0, 0.6)
+            (self._per_border() - 0.5) * draw.uniform(0.5, 1.8)
+            + draw.noise(size * draw.log(0.06, 0.3)) * draw.uniform(0.1, 0.5)
+            + torch.cos(2 * cells.direction + draw.uniform(0, 7)) * draw.maybe(0.6, 0, 0.6)
         )
         strength = strength.clamp(min=0)
         line = _bell(cells.depth, width) * strength
 
         # A cell's own outline: arcs just inside the border that cut its corners.
         around = torch.atan2(*cells.offset)
-        facing = dice.uniform(0, 7) + dice.smooth(3) + self._per_cell() * dice.uniform(0, 9)
-        arc = self._per_cell() * 1.3 + torch.cos(around - facing) * dice.uniform(0.2, 0.9) - 0.2
-        inset = (self._per_cell() ** 2 * dice.uniform(0, 0.14)) - 0.015
-        inset = inset + dice.noise(size * 0.25) * dice.uniform(0, 0.03)
+        facing = draw.uniform(0, 7) + draw.smooth(3) + self._per_cell() * draw.uniform(0, 9)
+        arc = self._per_cell() * 1.3 + torch.cos(around - facing) * draw.uniform(0.2, 0.9) - 0.2
+        inset = (self._per_cell() ** 2 * draw.uniform(0, 0.14)) - 0.015
+        inset = inset + draw.noise(size * 0.25) * draw.uniform(0, 0.03)
         arcs = _bell(cells.round_depth - inset, width) * arc.clamp(min=0)
-        arcs = arcs * dice.maybe(0.15 + 0.7 * coherent, 0.4, 1.4) * (1 - self.plain)
-        arcs = arcs * (1 + (self._per_cell() ** 6) * dice.uniform(0, 1.2))
-        dark = torch.maximum(line * dice.uniform(0.6, 1), arcs)
-        fringes = dice.chance(0.45) * coherent
+        arcs = arcs * draw.maybe(0.15 + 0.7 * coherent, 0.4, 1.4) * (1 - self.plain)
+        arcs = arcs * (1 + (self._per_cell() ** 6) * draw.uniform(0, 1.2))
+        dark = torch.maximum(line * draw.uniform(0.6, 1), arcs)
+        fringes = draw.chance(0.45) * coherent
         dark = torch.maximum(
-            dark * (1 - fringes * dice.uniform(0.2, 0.7)), fringes * self._fringes()
+            dark * (1 - fringes * draw.uniform(0.2, 0.7)), fringes * self._fringes()
         )
 
         gaps = torch.sigmoid(
-            -(cells.round_depth - dice.uniform(-0.03, 0.06)) / dice.log(0.015, 0.07)
+            -(cells.round_depth - draw.uniform(-0.03, 0.06)) / draw.log(0.015, 0.07)
         )
-        gaps = gaps * (0.5 + 0.5 * strength) * dice.maybe(0.5 - 0.15 * coherent, 0, 1.3)
-        halo = _bell(cells.round_depth - width * dice.uniform(1.8, 3), width * 1.2)
+        gaps = gaps * (0.5 + 0.5 * strength) * draw.maybe(0.5 - 0.15 * coherent, 0, 1.3)
+        halo = _bell(cells.round_depth - width * draw.uniform(1.8, 3), width * 1.2)
         halo = halo * (
-            dice.maybe(0.45, 0, 0.5) * (0.4 + self._per_cell())
-            + dice.maybe(0.35, 0, 0.7) * torch.cos(cells.direction + dice.uniform(0, 7))
+            draw.maybe(0.45, 0, 0.5) * (0.4 + self._per_cell())
+            + draw.maybe(0.35, 0, 0.7) * torch.cos(cells.direction + draw.uniform(0, 7))
         )
-        split = _bell(cells.depth, width * 0.5) * (self._per_border() * dice.maybe(0.1, 0.3, 1.2))
+        split = _bell(cells.depth, width * 0.5) * (self._per_border() * draw.maybe(0.1, 0.3, 1.2))
         return (halo + split * line - gaps * (1 - 0.5 * coherent)) * (1 - self.plain) - dark
 
     def _fringes(self) -> Tensor:
         """The light lost where neighbouring heights put it out of phase."""
-        dice, cells, size = self.dice, self.cells, self.size
-        body = torch.sigmoid((cells.round_depth - dice.uniform(-0.04, 0.04)) / dice.log(0.01, 0.05))
-        height = self._per_cell() * dice.uniform(1.2, 3.2) + dice.uniform(0, 1)
-        height = height + cells.offset[0] * (self._per_cell() - 0.5) * dice.uniform(0, 5)
-        phase = body * height + dice.noise(size * dice.log(0.08, 0.3)) * dice.uniform(0.1, 0.5)
-        spread = size * dice.uniform(0.03, 0.06)
-        light = torch.hypot(dice.blur(phase.cos(), spread), dice.blur(phase.sin(), spread))
-        return (-torch.log(light + 0.1) + 0.1).clamp(min=0) * dice.uniform(1, 2)
+        draw, cells, size = self.draw, self.cells, self.size
+        body = torch.sigmoid((cells.round_depth - draw.uniform(-0.04, 0.04)) / draw.log(0.01, 0.05))
+        height = self._per_cell() * draw.uniform(1.2, 3.2) + draw.uniform(0, 1)
+        height = height + cells.offset[0] * (self._per_cell() - 0.5) * draw.uniform(0, 5)
+        phase = body * height + draw.noise(size * draw.log(0.08, 0.3)) * draw.uniform(0.1, 0.5)
+        spread = size * draw.uniform(0.03, 0.06)
+        light = torch.hypot(draw.blur(phase.cos(), spread), draw.blur(phase.sin(), spread))
+        return (-torch.log(light + 0.1) + 0.1).clamp(min=0) * draw.uniform(1, 2)
 
     def _bodies(self) -> Tensor:
-        dice, cells = self.dice, self.cells
+        draw, cells = self.draw, self.cells
         dy, dx = cells.offset
-        level = (self._per_cell() + self._per_cell() - 1) * dice.maybe(0.85, 0, 0.9)
-        tilt = (dy * (self._per_cell() - 0.5) + dx * (self._per_cell() - 0.5)) * dice.maybe(
+        level = (self._per_cell() + self._per_cell() - 1) * draw.maybe(0.85, 0, 0.9)
+        tilt = (dy * (self._per_cell() - 0.5) + dx * (self._per_cell() - 0.5)) * draw.maybe(
             0.6, 0, 1.6
         )
-        relief = dy * dice.maybe(0.25, -1.2, 1.2)
-        dome = torch.tanh(cells.round_depth * dice.uniform(2, 6)) * dice.maybe(0.5, -0.3, 1.3)
+        relief = dy * draw.maybe(0.25, -1.2, 1.2)
+        dome = torch.tanh(cells.round_depth * draw.uniform(2, 6)) * draw.maybe(0.5, -0.3, 1.3)
         dome = dome * (0.5 + self._per_cell()) * (1 - 0.5 * self.coherent)
         body = level + tilt + relief + dome
         for low, high, contrast in [(0.09, 0.22, 1.0), (0.025, 0.08, 1.6)]:  # nuclei, then specks
-            away = dice.uniform(0.1, 0.5)
+            away = draw.uniform(0.1, 0.5)
             distance = torch.hypot(
                 (dy + (self._per_cell() - 0.5) * away) * (0.75 + 0.5 * self._per_cell()),
                 dx + (self._per_cell() - 0.5) * away,
             )
-            radius = dice.uniform(low, high) * (0.75 + 0.5 * self._per_cell())
-            spot = torch.sigmoid((radius - distance) / (radius * dice.uniform(0.15, 0.4)))
-            spot = spot - _bell(distance - radius * 1.2, radius * 0.3) * dice.maybe(0.3, 0, 0.9)
-            having = self._per_cell() < dice.log(0.05, 1.6)
-            body = body + spot * having * dice.maybe(0.45, -contrast, contrast)
+            radius = draw.uniform(low, high) * (0.75 + 0.5 * self._per_cell())
+            spot = torch.sigmoid((radius - distance) / (radius * draw.uniform(0.15, 0.4)))
+            spot = spot - _bell(distance - radius * 1.2, radius * 0.3) * draw.maybe(0.3, 0, 0.9)
+            having = self._per_cell() < draw.log(0.05, 1.6)
+            body = body + spot * having * draw.maybe(0.45, -contrast, contrast)
         return body * (1 - 0.8 * self.plain)
 
     def _clutter(self, no_cells: Tensor) -> Tensor:
         """Mottle, speckle, fibres and debris, none of which follows the cells."""
-        dice, size, coherent = self.dice, self.size, self.coherent
-        clutter = dice.noise(size * dice.log(0.2, 0.9), dice.log(1, 2)) * dice.log(0.03, 0.5)
-        grain = dice.noise(size * dice.log(0.04, 0.16), dice.log(1, 2.2)) * dice.log(0.015, 0.25)
-        clutter = clutter + grain * torch.exp(dice.smooth(5) * 0.3)
+        draw, size, coherent = self.draw, self.size, self.coherent
+        clutter = draw.noise(size * draw.log(0.2, 0.9), draw.log(1, 2)) * draw.log(0.03, 0.5)
+        grain = draw.noise(size * draw.log(0.04, 0.16), draw.log(1, 2.2)) * draw.log(0.015, 0.25)
+        clutter = clutter + grain * torch.exp(draw.smooth(5) * 0.3)
 
-        real, imaginary = dice.noise(size * dice.log(0.035, 0.085), dice.log(1, 2.4), 2)
-        rough = dice.log(0.07, 0.48) * torch.exp(
-            dice.smooth(4) * 0.4 + dice.smooth(12) * 0.25 + (self._per_cell() - 0.5) * 0.5
+        real, imaginary = draw.noise(size * draw.log(0.035, 0.085), draw.log(1, 2.4), 2)
+        rough = draw.log(0.07, 0.48) * torch.exp(
+            draw.smooth(4) * 0.4 + draw.smooth(12) * 0.25 + (self._per_cell() - 0.5) * 0.5
         )
         speckle = 0.5 * torch.log((1 + rough * real) ** 2 + (rough * imaginary) ** 2 + 0.04)
-        clutter = clutter + speckle * coherent * dice.uniform(0.4, 0.9)
+        clutter = clutter + speckle * coherent * draw.uniform(0.4, 0.9)
 
-        level, mask = dice.noise(size * dice.log(0.1, 0.5), dice.log(1, 3), 2)
-        fibres = _bell(level, dice.uniform(0.12, 0.35)) * (mask - dice.uniform(0.2, 1.5)).clamp(
+        level, mask = draw.noise(size * draw.log(0.1, 0.5), draw.log(1, 3), 2)
+        fibres = _bell(level, draw.uniform(0.12, 0.35)) * (mask - draw.uniform(0.2, 1.5)).clamp(
             0, 1
         )
-        clutter = clutter - fibres * dice.maybe(0.2 + 0.4 * coherent, -0.5, 1.1)
-        clutter = clutter + fibres * no_cells * dice.maybe(0.6, -2, 2)
-        pitch = size * dice.log(0.7, 8)  # a counting grid
-        across, down = ((v + dice.uniform(0, 99)) % pitch - pitch / 2 for v in (dice.x, dice.y))
-        rulings = _bell(torch.minimum(across.abs(), down.abs()), dice.log(0.5, 1.5))
+        clutter = clutter - fibres * draw.maybe(0.2 + 0.4 * coherent, -0.5, 1.1)
+        clutter = clutter + fibres * no_cells * draw.maybe(0.6, -2, 2)
+        pitch = size * draw.log(0.7, 8)  # a counting grid
+        across, down = ((v + draw.uniform(0, 99)) % pitch - pitch / 2 for v in (draw.x, draw.y))
+        rulings = _bell(torch.minimum(across.abs(), down.abs()), draw.log(0.5, 1.5))
         wanted = 0.03 + 0.12 * (no_cells.amin((1, 2), keepdim=True) == 1)
-        clutter = clutter + rulings * dice.maybe(wanted, -2, 1.2)
-        debris = (dice.noise(size * dice.log(0.06, 0.35)) - dice.uniform(1.8, 3)).clamp(min=0)
-        clutter = clutter + debris * dice.maybe(0.5, -3, 2.5)
-        folds = dice.noise(size * dice.log(0.3, 1.2), dice.uniform(3, 8))
-        return clutter + folds * dice.maybe(0.3, 0, 0.8)
+        clutter = clutter + rulings * draw.maybe(wanted, -2, 1.2)
+        debris = (draw.noise(size * draw.log(0.06, 0.35)) - draw.uniform(1.8, 3)).clamp(min=0)
+        clutter = clutter + debris * draw.maybe(0.5, -3, 2.5)
+        folds = draw.noise(size * draw.log(0.3, 1.2), draw.uniform(3, 8))
+        return clutter + folds * draw.maybe(0.3, 0, 0.8)
 
     def _bare_patches(self) -> tuple[Tensor, Tensor, Tensor]:
         """What covers cells, which cells are lost, and which borders went with them."""
-        dice, cells = self.dice, self.cells
-        reach = dice.side / self.size / 2
-        typical, share = dice.log(0.45, 3.0), dice.maybe(0.45, 0.1, 1)
+        draw, cells = self.draw, self.cells
+        reach = draw.side / self.size / 2
+        typical, share = draw.log(0.45, 3.0), draw.maybe(0.45, 0.1, 1)
         ys = torch.stack([cells.y, cells.y - cells.offset[0], cells.y - cells.neighbour_offset[0]])
         xs = torch.stack([cells.x, cells.x - cells.offset[1], cells.x - cells.neighbour_offset[1]])
         outside = torch.full_like(ys, 9)
         for _ in range(6):
-            radius = typical * dice.log(0.7, 1.4)
-            radius = radius - 99 * (1 - dice.chance(share / typical.clamp(min=1)))
-            y, x = reach * dice.uniform(-1.1, 1.1), reach * dice.uniform(-1.1, 1.1)
+            radius = typical * draw.log(0.7, 1.4)
+            radius = radius - 99 * (1 - draw.chance(share / typical.clamp(min=1)))
+            y, x = reach * draw.uniform(-1.1, 1.1), reach * draw.uniform(-1.1, 1.1)
             outside = torch.minimum(outside, torch.hypot(ys - y, xs - x) - radius)
-        straight = dice.ramp() / self.size + reach * dice.uniform(0.1, 0.9) + 99 * dice.chance(0.98)
-        whole = dice.chance(0.3) * (1 - self.coherent) * (typical > 0.9)
-        ragged = dice.noise(self.size * dice.log(0.08, 0.5)) * dice.maybe(0.7, 0, 0.14)
-        softness = dice.log(0.015, 0.13)
+        straight = draw.ramp() / self.size + reach * draw.uniform(0.1, 0.9) + 99 * draw.chance(0.98)
+        whole = draw.chance(0.3) * (1 - self.coherent) * (typical > 0.9)
+        ragged = draw.noise(self.size * draw.log(0.08, 0.5)) * draw.maybe(0.7, 0, 0.14)
+        softness = draw.log(0.015, 0.13)
         cover = torch.sigmoid(-(outside[0].minimum(straight) + ragged) / softness) * (1 - whole)
         lost = (outside[1] < 0) * whole
         lost_border = lost * torch.maximum((outside[2] < 0).float(), (cells.depth > 0.15).float())
         return cover, lost, lost_border
 
     def _bare_look(self, bare: Tensor) -> Tensor:
-        dice, coherent = self.dice, self.coherent
-        dark = dice.chance(0.5 + 0.5 * coherent)
-        level = torch.lerp(dice.maybe(0.8, -0.8, 0.9), -dice.log(0.9, 4), dark)
-        grain = dice.noise(self.size * dice.log(0.03, 0.09)) * dice.maybe(
+        draw, coherent = self.draw, self.coherent
+        dark = draw.chance(0.5 + 0.5 * coherent)
+        level = torch.lerp(draw.maybe(0.8, -0.8, 0.9), -draw.log(0.9, 4), dark)
+        grain = draw.noise(self.size * draw.log(0.03, 0.09)) * draw.maybe(
             0.25 + 0.7 * coherent, 0.05, 0.9
         )
-        near = dice.blur(bare, self.size * dice.uniform(0.3, 0.7))
-        glint = ((near - 0.7) * 5).clamp(0, 1) * dice.maybe(0.12, 0, 3)
-        rim = 4 * bare * (1 - bare) * dice.maybe(0.2, 0, 1.2)
+        near = draw.blur(bare, self.size * draw.uniform(0.3, 0.7))
+        glint = ((near - 0.7) * 5).clamp(0, 1) * draw.maybe(0.12, 0, 3)
+        rim = 4 * bare * (1 - bare) * draw.maybe(0.2, 0, 1.2)
         return (
             bare * (level + grain + glint * dark)
             - rim
-            + (1 - bare) * near * dice.maybe(0.5, -1, 3) * dark
+            + (1 - bare) * near * draw.maybe(0.5, -1, 3) * dark
         )

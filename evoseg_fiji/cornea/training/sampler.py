@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 
-class Dice:
+class Sampler:
     """Numbers have the shape (batch, 1, 1) and fields (batch, side, side). Lengths are pixels."""
 
     def __init__(self, batch: int, side: int, device: str) -> None:

@@ -1,0 +1,37 @@
+"""What the analysis of one image gives: plain data, with nothing of files, Fiji or reports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.io.planes import Plane
+
+
+@dataclass(repr=False, eq=False)
+class Field:
+    """The cells of one image of a cornea. Images are indexed (y, x)."""
+
+    record: dict[str, Any]
+    """The contents of `result.json`."""
+    plane: Plane
+    """The image as it was read."""
+    image: Array
+    """The intensity, stretched to 8 bits for display."""
+    labels: Array
+    """The counted cells. A cell keeps its label through edits, so labels may have gaps."""
+    cells: pd.DataFrame
+    """One row per counted cell: `label`, `corners`, `neighbours`, then the measures."""
+    polygons: list[Array]
+    """Each row's (y, x) corners, with pixel centres at whole numbers."""
+    sharp: Array
+    """Where cells, or their absence, can be seen."""
+    bare: Array
+    """The part of the sharp area that has no cells."""
+    history: pd.DataFrame
+    """One row per generation: the mean and the 10th and 90th percentile of the cells' fitness."""
+    regions: Array | None = None
+    """`labels`, and under other numbers the cells that were found but not counted."""
+    guttae: Array | None = None
+    """Where guttae are, inside the sharp area or outside it."""
