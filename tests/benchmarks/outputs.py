@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -69,7 +70,6 @@ def run(folder):
     names = ["generation", "best_fitness", "mean_fitness", "d0", "pressure", "range", "fitness"]
     search = pd.DataFrame(dict.fromkeys(names, np.arange(50.0)))
     result = SimpleNamespace(
-        describe=str,
         truth=None,
         stack=stack,
         labels=labels,
@@ -78,7 +78,9 @@ def run(folder):
         cells=measures.cells.assign(status=status, confidence=0.5),
         history=search,
         trials=search,
-        record={"engine": "none", "evaluations": 50, "complete": True, "tissue": measures.tissue},
+        record=defaultdict(
+            int, params=Params(1, 1, 1)._asdict(), cells=Counter(status), tissue=measures.tissue
+        ),
     )
     write_report(folder / "report.html", result)
     marks.append(time.perf_counter())

@@ -63,7 +63,6 @@ def segmentation(tube, labels, verdicts=(), runs=6, truth=None, complete=True):
     scores = ["fitness"] + ["jaccard_cells", "jaccard_foreground"] * (truth is not None)
     history = pd.DataFrame({f"{who}_{s}": rising for who in ("best", "mean") for s in scores})
     return SimpleNamespace(
-        describe=lambda: "12 cells.\nThe clock cut 2 runs.",
         stack=replace(tube.stack, name=NAME),
         labels=labels,
         params=Params(1, 1, 1),
@@ -72,6 +71,12 @@ def segmentation(tube, labels, verdicts=(), runs=6, truth=None, complete=True):
         history=history.assign(generation=range(runs)),
         trials=trials,
         record={
+            **dict.fromkeys(["blur_zyx", "ending", "runs_failed"]),
+            "params": Params(1, 1, 1)._asdict(),
+            "cells": {"ok": 12, "doubtful": 0},
+            "z_scale": 2,
+            "steps": 100,
+            "runs_cut_by_clock": 2,
             "engine": "builtin",
             "evaluations": runs,
             "complete": complete,

@@ -1,22 +1,20 @@
 """The one-page report of a cornea."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from evoseg_fiji.cornea.field import Field
 from evoseg_fiji.export.report import cornea_overlay as overlay
 from evoseg_fiji.export.report.charts import GREY, Chart, Series, histogram
 from evoseg_fiji.export.report.page import picture, write_page
 
-if TYPE_CHECKING:
-    from evoseg_fiji.results.cornea import CorneaField
 
-
-def write_field_report(path: Path, field: "CorneaField") -> None:
+def write_field_report(path: Path, field: Field) -> None:
     """The indices, pictures and charts of one image."""
     record, longest, charts = field.record, max(field.image.shape), []
-    if field.readable:
+    if record["readable"]:
         column, unit = ("area_um2", "µm²") if record["pixel_size"] else ("area_px", "pixels")
         generation, mean, low, high = field.history.to_numpy().T
         curves = [Series(generation, end, colour=GREY) for end in (low, high)]

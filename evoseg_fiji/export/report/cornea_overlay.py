@@ -1,14 +1,10 @@
 """The pictures of a cornea: its polygons, and its sharp area."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from PIL import Image, ImageDraw
 
 from evoseg_fiji.core.model import Array
-
-if TYPE_CHECKING:
-    from evoseg_fiji.results.cornea import CorneaField
+from evoseg_fiji.cornea.field import Field
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = {
@@ -26,7 +22,7 @@ def colour_of(corners: int) -> tuple[int, int, int]:
     return COLOURS[min(max(corners, 4), 8)]
 
 
-def draw_overlay(field: "CorneaField", zoom: float = 1.0) -> Image.Image:
+def draw_overlay(field: Field, zoom: float = 1.0) -> Image.Image:
     """The image with each polygon tinted and outlined in the colour of its corner count."""
     picture = _zoomed(field.image, zoom).convert("RGB")
     pen = ImageDraw.Draw(picture, "RGBA")
@@ -39,7 +35,7 @@ def draw_overlay(field: "CorneaField", zoom: float = 1.0) -> Image.Image:
     return picture
 
 
-def draw_sharp_area(field: "CorneaField", zoom: float) -> Image.Image:
+def draw_sharp_area(field: Field, zoom: float) -> Image.Image:
     """The image, tinted outside the sharp area and on bare patches."""
     picture = _zoomed(field.image, zoom).convert("RGB")
     for mask, colour in ((~field.sharp, NOT_SHARP), (field.bare, BARE)):

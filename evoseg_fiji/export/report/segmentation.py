@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,14 @@ from evoseg_fiji.export.report.page import write_page
 from evoseg_fiji.export.report.scene import scene
 from evoseg_fiji.export.report.slices import Slicer
 from evoseg_fiji.tissue.measuring.compare import Comparison, compare
-
-if TYPE_CHECKING:
-    from evoseg_fiji.results.segmentation import Segmentation
+from evoseg_fiji.tissue.model import Tissue
+from evoseg_fiji.tissue.notices import describe
 
 GENES = {"d0": "D₀, px", "pressure": "Pressure", "range": "Range, D₀"}
 MOST_CLOSE_UPS = 24
 
 
-def write_report(path: Path, result: "Segmentation") -> None:
+def write_report(path: Path, result: Tissue) -> None:
     """Write one page that needs no other file and no network."""
     stack, labels, truth, cells = result.stack, result.labels, result.truth, result.cells
     tissue, slicer = result.record["tissue"], Slicer(stack)
@@ -49,7 +48,7 @@ def write_report(path: Path, result: "Segmentation") -> None:
         title=f"Segmentation of {stack.name}",
         complete=result.record["complete"],
         facts=facts,
-        outcome=result.describe().splitlines(),
+        outcome=describe(result.record).splitlines(),
         doubtful=_with_seeds(result, doubtful),
         close_ups=_close_ups(result, doubtful, slicer),
         sections=[slicer.series(axis, labels, truth, partners) for axis in range(3)],
@@ -60,13 +59,13 @@ def write_report(path: Path, result: "Segmentation") -> None:
     )
 
 
-def _with_seeds(result: "Segmentation", cells: pd.DataFrame) -> pd.DataFrame:
+def _with_seeds(result: Tissue, cells: pd.DataFrame) -> pd.DataFrame:
     """Each cell's verdict and where its seed is, with slices counted from 1 as in Fiji."""
-    z, y, x = result.seeds.centres[cells["label"].to_numpy(int) - 1].round().astype(int).T
+    z, y, x = result.seeds.centres[cells.index].round().astype(int).T
     return cells[["label", "status", "confidence"]].assign(seed_x=x, seed_y=y, seed_slice=z + 1)
 
 
-def _close_ups(result: "Segmentation", cells: pd.DataFrame, slicer: Slicer) -> list[dict[str, Any]]:
+def _close_ups(result: Tissue, cells: pd.DataFrame, slicer: Slicer) -> list[dict[str, Any]]:
     """A picture of each cell, or of its seed if it has no voxels."""
     boxes = cell_boxes(result.labels) if len(cells) else {}
     pictures = []
@@ -79,10 +78,11 @@ def _close_ups(result: "Segmentation", cells: pd.DataFrame, slicer: Slicer) -> l
     return pictures
 
 
-def _seed_disc(result: "Segmentation", label: int) -> tuple[Array, Box]:
+def _seed_disc(result: Tissue, label: int) -> tuple[Array, Box]:
     last = [size - 1 for size in result.labels.shape]
-    z, y, x = result.seeds.centres[label - 1].round().clip(0, last).astype(int).tolist()
-    radius = result.seeds.radii[label - 1]
+    row = result.seeds.ids.tolist().index(label)
+    z, y, x = result.seeds.centres[row].round().clip(0, last).astype(int).tolist()
+    radius = result.seeds.radii[row]
     reach = round(2 * radius)
     rows, columns = (
         slice(max(at - reach, 0), min(at + reach, end) + 1)
@@ -92,7 +92,7 @@ def _seed_disc(result: "Segmentation", label: int) -> tuple[Array, Box]:
     return np.hypot(ys - y, xs - x)[None] <= radius, (slice(z, z + 1), rows, columns)
 
 
-def _search_charts(result: "Segmentation") -> list[Chart]:
+def _search_charts(result: Tissue) -> list[Chart]:
     history, trials = result.history, result.trials
     if len(trials) < 2:
         return []

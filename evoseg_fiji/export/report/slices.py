@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from evoseg_fiji.core.colours import PERIOD, label_colour
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.regions import Box
+from evoseg_fiji.cornea.network import resize_nearest
 from evoseg_fiji.export.report.page import picture
 
 SIZE, CLOSE_UP_SIZE = 560, 160
@@ -73,7 +75,7 @@ class Slicer:
         middles = ((side.start + side.stop) // 2 for side in box[1:])
         window = tuple(slice(max(middle - half, 0), middle + half + 1) for middle in middles)
         size = self._size(shape[window].shape, 0, CLOSE_UP_SIZE)
-        outline = _edges(_resized(shape[window], size)).astype(np.uint8)
+        outline = _edges(resize_nearest(shape[window], size[::-1])).astype(np.uint8)
         return {
             "slice": z + 1,
             "image": self._grey(self._stack.data[z][window], size),
@@ -96,7 +98,7 @@ class Slicer:
 def _outlines(
     plane: Array, size: tuple[int, int], partners: Mapping[int, int] | None = None
 ) -> str:
-    shown = _resized(plane, size)
+    shown = resize_nearest(plane, size[::-1])
     edges = _edges(shown)
     ids, which = np.unique(shown[edges], return_inverse=True)
     indices = np.zeros(shown.shape, np.uint8)
@@ -104,19 +106,6 @@ def _outlines(
     return picture(indices, palette=PALETTE)
 
 
-def _resized(plane: Array, size: tuple[int, int]) -> Array:
-    rows, columns = (
-        ((np.arange(wanted) + 0.5) * (n / wanted)).astype(int)
-        for wanted, n in zip(size[::-1], plane.shape, strict=True)
-    )
-    resized: Array = plane[rows][:, columns]
-    return resized
-
-
 def _edges(plane: Array) -> Array:
-    edges = np.zeros(plane.shape, bool)
-    for marks, cells in ((edges, plane), (edges.T, plane.T)):
-        differs = cells[1:] != cells[:-1]
-        marks[1:] |= differs
-        marks[:-1] |= differs
-    return edges
+    cross = ndimage.generate_binary_structure(2, 1)
+    return np.asarray(ndimage.morphological_gradient(plane, footprint=cross) > 0)
