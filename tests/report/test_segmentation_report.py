@@ -122,7 +122,7 @@ def test_an_interrupted_single_run_with_no_cell_still_gets_a_page(tube, tmp_path
     text = browse(tmp_path / "report.html").inner_text("body")
     assert "interrupted" in text
     assert "no search" in text
-    assert "The clock cut 2 runs." in text
+    assert "The clock cut 2 runs" in text
 
 
 @pytest.mark.parametrize(

@@ -108,4 +108,4 @@ def _outlines(
 
 def _edges(plane: Array) -> Array:
     cross = ndimage.generate_binary_structure(2, 1)
-    return np.asarray(ndimage.morphological_gradient(plane, footprint=cross) > 0)
+    return np.asarray(ndimage.morphological_gradient(plane.astype(int), footprint=cross) > 0)
