@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evoseg_fiji.batch.run import BatchResult, run_batch
+    from evoseg_fiji.batch.run import BatchResult, run_batch, run_image
 
-__all__ = ["BatchResult", "run_batch"]
+__all__ = ["BatchResult", "run_batch", "run_image"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,14 +1,12 @@
 """The fields of one cornea, pooled from their stored results."""
 
-import re
-
 from evoseg_fiji.batch.failures import explain
-from evoseg_fiji.batch.worker import Ended, failure
-from evoseg_fiji.batch.workflows import Job
+from evoseg_fiji.batch.job import Job, Outcome
 from evoseg_fiji.core.errors import EvosegError, InputError
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.export.folders import ResultFolder
-from evoseg_fiji.export.output import Output, read_record
+from evoseg_fiji.export.names import portable
+from evoseg_fiji.export.output import Output, Row, read_record
 
 
 def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
@@ -21,7 +19,7 @@ def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
     for job in jobs:
         cornea = job.column("cornea_id")
         if cornea or pool_the_rest:
-            name = re.sub(r'[/\\:*?"<>|]', "-", f"pooled_{cornea}" if cornea else "pooled")
+            name = portable(f"pooled_{cornea}" if cornea else "pooled")
             members = pools.setdefault(name, [])
             if members and (other := members[0].column("cornea_id")) != cornea:
                 raise InputError(f"The corneas {other} and {cornea} need ids that differ more.")
@@ -32,15 +30,6 @@ def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
         fields = [job for members in pools.values() for job in members]
         refuse_repeats({job.where or str(job.files["image"]): job.files["image"] for job in fields})
     return pools
-
-
-def shared_columns(members: list[Job]) -> dict[str, str]:
-    """The sheet's columns of a pool. Where its fields differ, each value is given."""
-    headings = dict.fromkeys(heading for job in members for heading in job.columns)
-    return {
-        heading: "; ".join(dict.fromkeys(filter(None, (j.columns.get(heading) for j in members))))
-        for heading in headings
-    }
 
 
 def mark_outdated(output: Output, pending: list[Job]) -> None:
@@ -57,19 +46,24 @@ def mark_outdated(output: Output, pending: list[Job]) -> None:
 
 
 def pool_fields(
-    output: Output, name: str, done: list[str], failed: list[str], overwrite: bool
-) -> Ended:
-    """Publish the pooled result of a cornea, from its fields that are `done`."""
+    output: Output, name: str, members: list[Job], rows: dict[str, Row], overwrite: bool
+) -> tuple[Job, Outcome]:
+    """Publish a cornea's pooled result. Where its fields' columns differ, each value is given."""
     from evoseg_fiji.cornea.pooling import pool_records
     from evoseg_fiji.results.cornea import PooledCornea
 
+    cells = {c: [job.columns.get(c) for job in members] for job in members for c in job.columns}
+    columns = {c: "; ".join(dict.fromkeys(filter(None, values))) for c, values in cells.items()}
+    pool = Job({}, members[0].settings, name, columns)
+    done = [job.name for job in members if rows[job.name]["status"] == "done"]
+    failed = [job.name for job in members if job.name not in done]
     if not done:
-        return failure(f"None of its {len(failed)} fields could be analysed.")
+        return pool, Outcome.failure(f"None of its {len(failed)} fields could be analysed.")
     try:
         records = [read_record(output.path / field) for field in done]
         pooled = PooledCornea(pool_records(records, name, failed))
-        row = output.publish(name, pooled, overwrite=overwrite, notes={"fields": done})
+        row = output.publish(name, pooled, {"fields": done}, overwrite)
     except (EvosegError, OSError) as error:
-        return failure(explain(error))
-    gap = f"{len(failed)} of its {len(done) + len(failed)} fields failed." if failed else ""
-    return Ended(row | {"error": gap}, pooled.describe())
+        return pool, Outcome.failure(explain(error))
+    gap = f"{len(failed)} of its {len(members)} fields failed." if failed else ""
+    return pool, Outcome(row | {"error": gap}, pooled.describe())

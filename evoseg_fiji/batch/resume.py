@@ -1,60 +1,51 @@
 """What earlier runs left in the output folder, and whether it still stands."""
 
 import hashlib
+import pickle
 import uuid
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from evoseg_fiji.batch.settings_file import read_document
-from evoseg_fiji.batch.workflows import Job
+import numpy as np
+
+from evoseg_fiji.batch.job import Job
 from evoseg_fiji.core.errors import InputError
-from evoseg_fiji.export.folders import RECORD, ConflictError, ResultFolder, digest, plain
-from evoseg_fiji.export.output import Output, Row, read_record
-from evoseg_fiji.io.folders import list_images
-from evoseg_fiji.io.reading import reading
+from evoseg_fiji.export.folders import RECORD, ConflictError, ResultFolder, plain
+from evoseg_fiji.export.output import Output, Row, input_digest
+from evoseg_fiji.io.source import Source
 
 # Looked for before any work. A clash with any other file is still refused, but only on writing.
 _USUAL_FILES = [RECORD, "labels.tif", "cells.csv", "report.html", "history.csv", "seeds.zip"]
 
 
 def fingerprint(job: Job) -> dict[str, Any]:
-    """The contents of a job's files, and its settings. Paths and dates play no part."""
-    inputs = {role: _input_digest(path) for role, path in job.files.items()}
-    settings = plain(asdict(job.settings), allow_nan=True)
-    settings.pop("fiji", None)
-    return {"inputs": inputs, "settings": settings}
+    """The contents of a job's inputs, and its settings. Paths and dates play no part."""
+    inputs = {role: _digest(data, job.settings) for role, data in job.files.items()}
+    return {"inputs": inputs, "settings": plain(asdict(job.settings)) | {"fiji": None}}
 
 
-def recorded_inputs(path: Path, images: list[Path]) -> dict[str, Path]:
-    """The files of the run that wrote this `result.json`, unless `images` are other images."""
-    if not isinstance(read_document(path).get("inputs"), dict):
-        return {}
-    files = {role: entry["path"] for role, entry in read_record(path)["inputs"].items()}
-    if images and [image.resolve() for image in images] != [files["image"].resolve()]:
-        return {}
-    return files
+def difference(stored: dict[str, Any] | None, key: dict[str, Any], job: Job) -> str:
+    """How a stored fingerprint differs from the job's, in words, or "" if it does not.
+
+    A setting that is newer than the stored fingerprint counts as having had its default.
+    """
+    if stored is None:
+        return "from another call"
+    before, now = stored["inputs"], key["inputs"]
+    if roles := [role for role in before | now if before.get(role) != now.get(role)]:
+        return f"from other inputs ({', '.join(roles)})"
+    before = _flat(plain(asdict(type(job.settings)()))) | _flat(stored["settings"])
+    now = _flat(key["settings"])
+    changes = [
+        f"{name} was {before.get(name, 'unset')} and is now {now.get(name, 'unset')}"
+        for name in before | now
+        if before.get(name) != now.get(name) and name != "fiji"
+    ]
+    return f"with other settings ({'; '.join(changes[:4])})" if changes else ""
 
 
-def changed_inputs(path: Path, files: dict[str, Path]) -> list[Path]:
-    """Those of `files` that differ from what the run that wrote this `result.json` read."""
-    inputs = read_document(path)["inputs"]
-    return [file for role, file in files.items() if _input_digest(file) != inputs[role]["sha256"]]
-
-
-def in_todays_terms(stored: dict[str, Any] | None, job: Job) -> dict[str, Any] | None:
-    """An earlier version's fingerprint, with the defaults of the settings added since."""
-    if not stored:
-        return None
-    defaults = plain(asdict(type(job.settings)()), allow_nan=True)
-    settings = defaults | stored["settings"]
-    settings.pop("fiji", None)
-    if "paper" in defaults:
-        settings["paper"] = defaults["paper"] | settings["paper"]
-    return stored | {"settings": settings}
-
-
-class Earlier:
+class EarlierRuns:
     """Decides, before any work, which jobs are finished and whether the others may be written.
 
     With `overwrite` everything is made afresh, but only once: until such a call has run to its end,
@@ -62,79 +53,71 @@ class Earlier:
     """
 
     def __init__(self, output: Output, *, overwrite: bool) -> None:
-        self._output = output
-        self._marker = output.checkpoint(".overwriting")
-        self.round: str | None = None
-        """What marks the results of this call and of its repeats, if it overwrites."""
+        self._output, self._marker = output, output.checkpoint(".overwriting")
+        self.overwrite_id: str | None = None
+        """Marks the results of this call and of its repeats, if it overwrites."""
         if overwrite:
             state = self._marker.load() or {"round": uuid.uuid4().hex}
             self._marker.save(state)
-            self.round = state["round"]
+            self.overwrite_id = state["round"]
+        else:
+            output.refuse_foreign_summary()
 
     def finished_row(self, job: Job) -> Row | None:
         """The job's summary row if its result stands, or None if it is to be run."""
-        folder = ResultFolder(self._output.path / job.name)
-        checkpoint = self._output.checkpoint(job.name)
-        stored = in_todays_terms(folder.notes.get("key"), job)
-        begun = in_todays_terms(checkpoint.stored_key(), job)
-        if self.round is None:
-            folder.refuse_to_replace([*folder.edited, *_USUAL_FILES])
-        if not (folder.ours or begun) or self.round not in (None, folder.notes.get("round")):
+        folder, checkpoint = self._folder(job.name), self._output.checkpoint(job.name)
+        begun = checkpoint.stored_key()
+        if not (folder.ours or begun) or self.overwrite_id not in (None, folder.notes.get("round")):
             return None
         try:
             key = fingerprint(job)
         except InputError:
             return None  # The job itself will report the file.
-        if folder.whole and folder.notes["complete"] and stored == key:
-            if begun == key:
+        changed = difference(folder.notes.get("key"), key, job)
+        if not changed and folder.whole and folder.notes["complete"]:
+            if not difference(begun, key, job):
                 checkpoint.delete()
             return dict(folder.notes["row"])
-        if self.round is None:
-            if folder.ours and stored != key:
-                raise ConflictError(f"{folder.path} holds a result {_difference(stored, key)}.")
-            if begun and begun != key:
-                raise ConflictError(f"{folder.path} was begun {_difference(begun, key)}.")
+        if not self.overwrite_id:
+            if folder.ours and changed:
+                raise ConflictError(f"{folder.path} holds a result {changed}.")
+            if begun and (changed := difference(begun, key, job)):
+                raise ConflictError(f"{folder.path} was begun {changed}.")
         return None
 
     def check_pool(self, name: str, members: list[Job]) -> None:
         """A pooled result is renewed by every call that pools at least the same fields."""
-        folder = ResultFolder(self._output.path / name)
-        if self.round is None:
-            folder.refuse_to_replace([*folder.edited, *_USUAL_FILES])
-            fields = folder.notes.get("fields", [None])
-            if folder.ours and not {job.name for job in members}.issuperset(fields):
-                raise ConflictError(f"{folder.path} holds a result from other images.")
+        folder = self._folder(name)
+        covered = {job.name for job in members}.issuperset(folder.notes.get("fields", [None]))
+        if folder.ours and not (covered or self.overwrite_id):
+            raise ConflictError(f"{folder.path} holds a result from other images.")
 
-    def end_round(self) -> None:
-        if self.round is not None:
+    def finish(self) -> None:
+        if self.overwrite_id:
             self._marker.delete()
 
-
-def _input_digest(path: Path) -> str:
-    """Of a file, of a folder's planes, or of all files in a Zarr or a LimeSeg state folder."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist.")
-    with reading(path, "an input"):
-        if not path.is_dir():
-            return digest(path)
-        files = list_images(path) or sorted(file for file in path.rglob("*") if file.is_file())
-        parts = [(file.relative_to(path).as_posix(), digest(file)) for file in files]
-        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+    def _folder(self, name: str) -> ResultFolder:
+        folder = ResultFolder(self._output.path / name)
+        if not self.overwrite_id:
+            folder.refuse_to_replace([*folder.edited, *_USUAL_FILES])
+        return folder
 
 
-def _difference(stored: dict[str, Any] | None, key: dict[str, Any]) -> str:
-    if stored is None:
-        return "from another call"
-    before, now = stored["inputs"], key["inputs"]
-    if roles := [role for role in before | now if before.get(role) != now.get(role)]:
-        return f"from other inputs ({', '.join(roles)})"
-    before, now = _flat(stored["settings"]), _flat(key["settings"])
-    changes = [
-        f"{name} was {before.get(name)} and is now {now.get(name)}"
-        for name in before | now
-        if before.get(name) != now.get(name)
-    ]
-    return f"with other settings ({'; '.join(changes[:4])})"
+def _digest(data: Any, settings: Any) -> str:
+    """Of a file or folder, of an open image (plane by plane), or of any other data."""
+    if isinstance(data, Path):
+        return input_digest(data)
+    if not isinstance(data, Source):
+        return hashlib.sha256(pickle.dumps(data, protocol=5)).hexdigest()
+    digest = hashlib.sha256(repr((data.axes, data.shape, data.calibration)).encode())
+    frame = getattr(settings, "frame", None)
+    sizes = [1 if axis in "YXS" else n for axis, n in zip(data.axes, data.shape, strict=True)]
+    for place in np.ndindex(*sizes):
+        index = {k: place[k] for k, axis in enumerate(data.axes) if axis not in "YXS"}
+        if not frame or index.get(data.axes.find("T"), frame - 1) == frame - 1:
+            plane = data.load(tuple(index.get(k, slice(None)) for k in range(len(sizes))))
+            digest.update(plane.tobytes())
+    return digest.hexdigest()
 
 
 def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -142,6 +125,6 @@ def _flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     for name, value in settings.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = "unset" if value is None else value
+        elif value is not None:
+            flat[prefix + name] = value
     return flat

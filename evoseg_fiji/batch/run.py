@@ -1,24 +1,27 @@
 """The batch itself: plan, skip what is finished, run the rest, and keep the summary current."""
 
+import copy
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from evoseg_fiji.batch.ledger import Ledger
+from evoseg_fiji.batch.job import Job, Outcome
+from evoseg_fiji.batch.monitor import Monitor
 from evoseg_fiji.batch.plan import plan_jobs, refuse_clashes
-from evoseg_fiji.batch.pooling import mark_outdated, pool_fields, pools_of, shared_columns
-from evoseg_fiji.batch.resume import Earlier
+from evoseg_fiji.batch.pooling import mark_outdated, pool_fields, pools_of
+from evoseg_fiji.batch.resume import EarlierRuns
 from evoseg_fiji.batch.siblings import Sibling
-from evoseg_fiji.batch.worker import ImageWorker, failure
-from evoseg_fiji.batch.workflows import Job, Means, workflow_of
-from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.batch.worker import ImageWorker
+from evoseg_fiji.batch.workflows import workflow_of
+from evoseg_fiji.core.errors import EvosegError, InputError
 from evoseg_fiji.core.executor.pool import Lost, SpreadPool
 from evoseg_fiji.core.executor.resources import usable_cpus, usable_memory
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
+from evoseg_fiji.export.names import distinct_names, folder_name
 from evoseg_fiji.export.output import SUMMARY, Output, Row
 
 PathLike = str | os.PathLike[str]
@@ -60,103 +63,175 @@ def run_batch(
 ) -> BatchResult:
     """Analyse files, folders or a sheet's rows into `out`. The same call again resumes.
 
-    `settings` is a `SegmentSettings` or a `CorneaSettings`, and so picks the analysis. `inputs` are
-    its other files, such as `seeds=` or `roi=`. `workers`, or a Dask `client`, spread the images,
-    or the individuals of a single search. With a live `ij` all runs in this process. `started` is
-    the `time.time()` from which the first image's `seconds.total` counts. A `sibling` lends
-    its parameters, with D_0 converted to each image's pixel size.
+    Parameters
+    ----------
+    images
+        Files or folders, or None if the sheet lists them all.
+    out
+        Gets a folder for each image, and `summary.csv`.
+    settings
+        Its type picks the analysis: `SegmentSettings`, `CorneaSettings` or `MeasureSettings`.
+    sheet
+        A table of images, with their own files, settings and notes.
+    pool
+        Pool the cornea images that have no `cornea_id`.
+    workers, client
+        Processes, or a Dask cluster, that share the images or one image's search.
+    ij
+        A live pyimagej gateway. With one, all runs in this process.
+    overwrite
+        Replace earlier results.
+    progress
+        Called with a `Progress`. It cancels by raising KeyboardInterrupt, which is raised again
+        once all is saved.
+    started
+        The `time.time()` from which the first image's `seconds.total` counts.
+    sibling
+        An earlier result that lends its parameters.
+    **inputs
+        The other files, such as `seeds=` or `roi=`.
 
-    An image that fails gets a row that says why, and the rest go on. A wrong call raises
-    `InputError` before any work. KeyboardInterrupt is raised again once all is saved.
+    Returns
+    -------
+    BatchResult
+        An image that fails gets a row that says why, and the rest go on.
+
+    Raises
+    ------
+    InputError
+        For a wrong call, before any work.
     """
     started = started or time.time()
     if workers is not None and workers < 1:
         raise InputError(f"The number of workers must be 1 or more, not {workers}.")
-    workflow = workflow_of(settings)
-    sources = [images] if isinstance(images, str | os.PathLike) else images or []
-    jobs = plan_jobs(
-        workflow,
-        [Path(source) for source in sources],
-        None if sheet is None else Path(sheet),
-        settings,
-        {role: Path(path) for role, path in inputs.items() if path is not None},
-        lambda notice: progress(Progress("Planning", notice=notice)),
-        sibling,
-    )
-    resolved = cache(partial(workflow.resolved, ij=ij))
-    jobs = [replace(job, settings=resolved(job.settings)) for job in jobs]
-    pools = pools_of(jobs, pool)
+
+    def notify(notice: str) -> None:
+        progress(Progress("Planning", notice=notice))
+
+    sources = [
+        Path(i) for i in ([images] if isinstance(images, str | os.PathLike) else images or [])
+    ]
+    files = {role: Path(path) for role, path in inputs.items() if path is not None}
     output = Output(Path(out).absolute())
-    refuse_clashes(output.path, jobs, list(pools))
+    jobs = plan_jobs(sources, Path(sheet) if sheet else None, settings, files, output.path, notify)
+    if sibling:
+        jobs = [sibling.lend(job, notify) for job in jobs]
+    run = _Run(output, overwrite, progress, started, workers, client, ij)
+    return BatchResult(output.path / SUMMARY, run.all(jobs, pools_of(jobs, pool)))
 
-    with output.locked():
-        if not overwrite:
-            output.refuse_foreign_summary()
-        earlier = Earlier(output, overwrite=overwrite)
-        finished = {}
-        for count, job in enumerate(jobs):
-            progress(Progress("Looking for earlier results", count, len(jobs)))
-            if row := earlier.finished_row(job):
-                finished[job.name] = row
-        for name, members in pools.items():
-            earlier.check_pool(name, members)
 
-        with Ledger(output, jobs, finished, progress) as ledger:
-            pending = [job for job in jobs if job.name not in finished]
-            worker = ImageWorker(output, earlier.round)
-            if pending:
-                mark_outdated(output, pending)
-                means = Means(silent, workers or 1, client, ij)
-                if count := _process_count(pending, workers, means):
-                    _run_on_workers(pending, worker, ledger, count, client)
-                else:
-                    _run_here(pending, worker, ledger, means, started)
+def run_image(
+    image: Any,
+    out: PathLike | None,
+    settings: Any,
+    *,
+    overwrite: bool = False,
+    progress: OnProgress = silent,
+    on_result: Callable[[Any], object] = lambda result: None,
+    **inputs: Any,
+) -> Any:
+    """A batch of one, whose image and inputs may be in memory, and whose result is returned.
+
+    With no `out` nothing is written. A result that an identical call has finished is loaded.
+    `on_result` gets the result before it is written, so it can be shown even if that fails.
+    """
+    files = {
+        role: Path(data).absolute() if isinstance(data, str | os.PathLike) else data
+        for role, data in {"image": image, **inputs}.items()
+        if data is not None
+    }
+    job, made = Job(files, settings, folder_name(distinct_names([image])[0])), []
+
+    def keep(result: Any) -> None:
+        made.append(result)
+        on_result(result)
+
+    if out is None:
+        keep(workflow_of(settings).analyse(job, progress))
+        return made[0]
+    run = _Run(Output(Path(out).absolute()), overwrite, progress, time.time(), 1, on_result=keep)
+    if error := run.all([job], {})[job.name]["error"]:
+        raise EvosegError(error)
+    if not made:
+        from evoseg_fiji.api import load
+
+        keep(load(Path(out, job.name), image=image))
+    return made[0]
+
+
+@dataclass
+class _Run:
+    """One call's way through its jobs. The fields are the arguments of `run_batch`."""
+
+    output: Output
+    overwrite: bool
+    progress: OnProgress
+    started: float
+    workers: int | None
+    client: Any = None
+    ij: Any = None
+    on_result: Callable[[Any], object] | None = None
+
+    def all(self, jobs: list[Job], pools: dict[str, list[Job]]) -> dict[str, Row]:
+        resolved = cache(partial(workflow_of(jobs[0].settings).resolved, ij=self.ij))
+        jobs = [replace(job, settings=resolved(job.settings)) for job in jobs]
+        refuse_clashes(self.output.path, jobs, list(pools))
+        with self.output.locked():
+            earlier, finished = EarlierRuns(self.output, overwrite=self.overwrite), {}
+            for count, job in enumerate(jobs):
+                self.progress(Progress("Looking for earlier results", count, len(jobs)))
+                if row := earlier.finished_row(job):
+                    finished[job.name] = row
             for name, members in pools.items():
-                done = [job.name for job in members if ledger.rows[job.name]["status"] == "done"]
-                failed = [job.name for job in members if job.name not in done]
-                ended = pool_fields(output, name, done, failed, overwrite)
-                ledger.add_pool(name, shared_columns(members), ended)
-        earlier.end_round()
-    return BatchResult(output.path / SUMMARY, ledger.rows)
+                earlier.check_pool(name, members)
 
+            with Monitor(self.output, jobs, finished, self.progress) as monitor:
+                if pending := [job for job in jobs if job.name not in finished]:
+                    mark_outdated(self.output, pending)
+                    worker = ImageWorker(self.output, earlier.overwrite_id, self.on_result)
+                    if count := self._process_count(pending):
+                        self._on_workers(pending, worker, monitor, count)
+                    else:
+                        self._here(pending, worker, monitor)
+                for name, members in pools.items():
+                    pooled = pool_fields(self.output, name, members, monitor.rows, self.overwrite)
+                    monitor.add_pool(*pooled)
+            earlier.finish()
+        return monitor.rows
 
-def _process_count(jobs: list[Job], workers: int | None, means: Means) -> int:
-    """How many other processes share the images: 0 to run them in this one."""
-    workflow = workflow_of(jobs[0].settings)
-    if means.ij is not None or (len(jobs) == 1 and workflow.searches):
-        return 0
-    if means.client is not None:
-        return 1
-    count = min(len(jobs), workers or usable_cpus())
-    if workers is None and count > 1:
-        count = max(1, min(count, workflow.most_workers(jobs, usable_memory())))
-    # By default even a lone worker is another process, so that a stack too large for the memory
-    # does not take the batch with it.
-    return count if count > 1 or (workflow.searches and workers is None) else 0
+    def _process_count(self, jobs: list[Job]) -> int:
+        """How many other processes share the images: 0 to run them in this one."""
+        workflow = workflow_of(jobs[0].settings)
+        if self.ij is not None or (len(jobs) == 1 and workflow.searches):
+            return 0
+        if self.client is not None:
+            return 1
+        count = min(len(jobs), self.workers or usable_cpus())
+        if self.workers is None and count > 1:
+            count = max(1, min(count, workflow.most_workers(jobs, usable_memory())))
+        # By default even a lone worker is another process, so that a stack too large for the memory
+        # does not take the batch with it.
+        return count if count > 1 or (workflow.searches and self.workers is None) else 0
 
+    def _here(self, jobs: list[Job], worker: ImageWorker, monitor: Monitor) -> None:
+        where = {"workers": self.workers or 1, "client": self.client, "ij": self.ij}
+        for job in jobs:
+            progress = partial(monitor.relay, job.name)
+            progress(Progress("Starting"))
+            outcome = worker.run_job(job, self.started, progress, **where)
+            monitor.add(job, outcome)
+            if outcome.row["status"] == "interrupted":
+                raise KeyboardInterrupt
+            self.started = time.time()
 
-def _run_here(
-    jobs: list[Job], worker: ImageWorker, ledger: Ledger, means: Means, started: float
-) -> None:
-    for job in jobs:
-        progress = partial(ledger.relay, job.name)
-        progress(Progress("Starting"))
-        ended = worker.run_job(job, replace(means, progress=progress), started)
-        ledger.add(job, ended)
-        if ended.row["status"] == "interrupted":
-            raise KeyboardInterrupt
-        started = time.time()
-
-
-def _run_on_workers(
-    jobs: list[Job], worker: ImageWorker, ledger: Ledger, count: int, client: Any
-) -> None:
-    where = "the cluster" if client else f"{count} worker{'s' * (count > 1)}"
-    ledger.notify(f"Running {len(jobs)} image{'s' * (len(jobs) > 1)} on {where}.")
-    factory = partial(ImageWorker, worker.output, worker.round)
-    wind_down = ledger.stop_workers if workflow_of(jobs[0].settings).searches else None
-    with SpreadPool(factory, workers=count, client=client) as pool:
-        for index, ended in pool.completed(jobs, ledger.poll, wind_down=wind_down):
-            if isinstance(ended, Lost):
-                ended = failure(f"It was given up because {ended.reason}.")
-            ledger.add(jobs[index], ended)
+    def _on_workers(
+        self, jobs: list[Job], worker: ImageWorker, monitor: Monitor, count: int
+    ) -> None:
+        where = "the cluster" if self.client else f"{count} worker{'s' * (count > 1)}"
+        monitor.notify(f"Running {len(jobs)} image{'s' * (len(jobs) > 1)} on {where}.")
+        wind_down = monitor.stop_workers if workflow_of(jobs[0].settings).searches else None
+        with SpreadPool(partial(copy.copy, worker), workers=count, client=self.client) as pool:
+            for index, outcome in pool.completed(jobs, monitor.poll, wind_down=wind_down):
+                if isinstance(outcome, Lost):
+                    outcome = Outcome.failure(f"It was given up because {outcome.reason}.")
+                monitor.add(jobs[index], outcome)

@@ -8,6 +8,7 @@ from typing import Any
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.options import labelled
 from evoseg_fiji.core.settings import Settings, updated
+from evoseg_fiji.export.output import input_digest, read_record
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -38,3 +39,23 @@ def read_settings(path: Path, defaults: Settings) -> Settings:
             return updated(defaults, values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def repeated_inputs(path: Path, given: dict[str, Path], images: list[Path]) -> dict[str, Path]:
+    """The files of the run that wrote this `result.json`, but for those that are `given`.
+
+    There are none if `images` are other images. One that has changed since is refused.
+    """
+    if not isinstance(read_document(path).get("inputs"), dict):
+        return {}
+    inputs = {role: e for role, e in read_record(path)["inputs"].items() if role not in given}
+    image = inputs.pop("image", None) if images else None
+    if images and not (image and [i.resolve() for i in images] == [image["path"].resolve()]):
+        return {}
+    for entry in inputs.values():
+        if input_digest(entry["path"]) != entry.get("sha256"):
+            raise InputError(
+                f"{entry['path']} has changed since the run in {path}. To use it as it is now, "
+                "name it on the command line."
+            )
+    return {role: entry["path"] for role, entry in inputs.items()}

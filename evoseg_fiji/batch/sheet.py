@@ -2,11 +2,12 @@
 
 import difflib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, get_origin
 
-from evoseg_fiji.batch.workflows import Workflow
+from evoseg_fiji.batch.job import Job
+from evoseg_fiji.batch.workflows import workflow_of
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.options import labelled
 from evoseg_fiji.core.settings import setting_types, updated
@@ -41,23 +42,8 @@ _MISSPELT = 0.88
 """A heading this similar to one of ours differs from it by about one letter."""
 
 
-@dataclass(frozen=True)
-class Entry:
-    """An image as the user named it."""
-
-    files: dict[str, Path]
-    settings: Any
-    name: str = ""
-    columns: dict[str, str] | None = None
-    own: tuple[str, ...] = ()
-    """The settings that its row gives."""
-    where: str = ""
-
-
 def is_sheet(path: Path) -> bool:
     """Whether a table lists images, and not points."""
-    if path.suffix.lower() == ".zip":
-        return False
     headings = ["image", *_OTHER_HEADINGS["image"]]
     try:
         columns = read_table(path, headings).columns
@@ -66,21 +52,21 @@ def is_sheet(path: Path) -> bool:
     return not any(column.split("_")[0] in ("x", "y", "axis") for column in columns)
 
 
-def read_sheet(path: Path, workflow: Workflow, settings: Any) -> list[Entry]:
+def read_sheet(path: Path, settings: Any) -> list[Job]:
     """The sheet's rows. Paths start from its folder, and an empty cell keeps `settings`' value."""
     kinds = {
         name: kind
         for name, kind in setting_types(type(settings)).items()
         if kind in (int, float, bool) or get_origin(kind) is Literal
     }
-    roles = ["image", *workflow.inputs]
+    roles = ["image", *workflow_of(settings).inputs]
     known = [*roles, "name", "group", "cornea_id", *kinds]
     table, copied = _read(path, known, {"group", "cornea_id"})
     files = {role: table.text(role) for role in roles}
     values = {name: _values(table, name, kinds[name]) for name in kinds if name in table}
     names = table.text("name")
 
-    entries = []
+    jobs = []
     for row in range(len(table)):
         try:
             if not files["image"][row]:
@@ -90,10 +76,10 @@ def read_sheet(path: Path, workflow: Workflow, settings: Any) -> list[Entry]:
             columns = {heading: table.rows[row][place] for heading, place in copied.items()}
             with labelled({name: name for name in own}):
                 changed = updated(settings, own)
-            entries.append(Entry(paths, changed, names[row], columns, (*own,), table.where(row)))
+            jobs.append(Job(paths, changed, names[row], columns, (*own,), table.where(row)))
         except InputError as error:
             raise InputError(f"{table.where(row)}: {error}") from None
-    return entries
+    return jobs
 
 
 def _read(path: Path, known: list[str], also_copied: set[str]) -> tuple[Table, dict[str, int]]:

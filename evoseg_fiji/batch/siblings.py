@@ -1,16 +1,16 @@
 """Parameters that won on one stack, lent to others: `--params-from` and `--search-from`."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from evoseg_fiji.batch.job import Job
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.settings import updated
 from evoseg_fiji.export.output import read_record
 from evoseg_fiji.io.images import inspect_image
-from evoseg_fiji.tissue.settings import SegmentSettings
 
 
 @dataclass(frozen=True)
@@ -36,20 +36,15 @@ class Sibling:
             ) from None
         return cls(params, record.get("pixel_size"), pin, overridden)
 
-    def lend(
-        self, settings: SegmentSettings, image: Path, own: Collection[str]
-    ) -> tuple[SegmentSettings, str]:
-        """The image's settings with these parameters, but for its `own`, and any notice.
-
-        D_0 is in pixels, so it is converted to stay the same length in µm.
-        """
-        size, params, notice = settings.pixel_size, dict(self.params), ""
+    def lend(self, job: Job, notify: Callable[[str], None]) -> Job:
+        """The job with these parameters. D_0 is in pixels, so it is converted to stay as long."""
+        size, params = job.settings.pixel_size, dict(self.params)
         with suppress(InputError):  # The job itself will report a damaged file.
-            size = size or inspect_image(image).pixel_size
+            size = size or inspect_image(job.files["image"]).pixel_size
         if size and self.pixel_size:
             params["d0"] *= self.pixel_size / size
         elif size or self.pixel_size:
-            notice = "D_0 stays as it is in pixels, as only one of the two pixel sizes is known."
+            notify(f"{job.name}: D_0 stays the same in pixels, as one pixel size is unknown.")
         values: dict[str, Any] = params if self.pin else {"start_from": list(params.values())}
-        lent = {name: v for name, v in values.items() if name not in {*own, *self.overridden}}
-        return updated(settings, lent), notice
+        lent = {n: v for n, v in values.items() if n not in {*job.own_settings, *self.overridden}}
+        return replace(job, settings=updated(job.settings, lent))

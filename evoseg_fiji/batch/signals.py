@@ -40,7 +40,8 @@ class Signals:
         try:
             yield report
         finally:
-            path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # On Windows, not while the caller reads it.
+                path.unlink(missing_ok=True)
 
     def running(self) -> dict[str, Progress]:
         """The state of each job in progress, with its latest notice."""

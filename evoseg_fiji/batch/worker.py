@@ -1,25 +1,20 @@
-"""One job from its files to its published result, in whichever process runs it."""
+"""One job from its inputs to its published result, in whichever process runs it."""
 
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from evoseg_fiji.batch.failures import explain
-from evoseg_fiji.batch.resume import fingerprint, in_todays_terms
+from evoseg_fiji.batch.job import Job, Outcome
+from evoseg_fiji.batch.resume import difference, fingerprint
 from evoseg_fiji.batch.signals import Signals
-from evoseg_fiji.batch.workflows import Job, Means, workflow_of
+from evoseg_fiji.batch.workflows import workflow_of
 from evoseg_fiji.core.errors import EvosegError
-from evoseg_fiji.core.progress import silent
-from evoseg_fiji.export.output import Output, Row
-
-
-@dataclass(frozen=True)
-class Ended:
-    """All that outlives a job, so that memory stays flat over a batch."""
-
-    row: Row
-    message: str
+from evoseg_fiji.core.options import LABELS, labelled
+from evoseg_fiji.core.progress import OnProgress, silent
+from evoseg_fiji.export.output import Output
 
 
 @dataclass
@@ -27,66 +22,59 @@ class ImageWorker:
     """Runs jobs for a caller who holds the output folder's lock."""
 
     output: Output
-    round: str | None
-    """As in `Earlier`."""
-    _collected: float = field(default_factory=time.monotonic, init=False)
+    overwrite_id: str | None
+    """As in `EarlierRuns`."""
+    on_result: Callable[[Any], object] | None = None
+    """Called with each result before it is written."""
+    labels: Mapping[str, str] = field(default_factory=lambda: LABELS.get({}))
+    _collected: float = 0.0
 
-    def run(self, items: Sequence[Job], poll: Callable[[], None]) -> list[Ended]:
+    def run(self, items: Sequence[Job], poll: Callable[[], None]) -> list[Outcome]:
+        """What a pool calls in another process."""
         if not self.output.staging.is_dir():
             raise EvosegError(
                 f"A worker cannot see {self.output.path}. To spread images over a cluster, keep "
                 "them and the output folder on a file system that all workers share."
             )
-        return [self._run_remotely(job) for job in items]
+        (job,) = items
+        try:
+            with labelled(self.labels), Signals(self.output.staging).reporting(job.name) as report:
+                progress = report if workflow_of(job.settings).searches else silent
+                return [self.run_job(job, time.time(), progress)]
+        except KeyboardInterrupt:
+            return [Outcome({"status": "waiting"}, "stopped before its first result.")]
 
     def close(self) -> None:
         pass
 
-    def run_job(self, job: Job, means: Means, started: float) -> Ended:
-        """A job's failure is its own, and does not end the batch."""
-        try:
-            return self._analyse_and_publish(job, means, started)
-        except Exception as error:
-            return failure(explain(error))
-        finally:
-            # A reference cycle may hold the image. Collecting after each quick one costs too much.
-            if time.monotonic() - self._collected > 5:
-                gc.collect()
-                self._collected = time.monotonic()
-
-    def _run_remotely(self, job: Job) -> Ended:
-        if not workflow_of(job.settings).searches:
-            return self.run_job(job, Means(silent), time.time())
-        try:
-            with Signals(self.output.staging).reporting(job.name) as progress:
-                return self.run_job(job, Means(progress), time.time())
-        except KeyboardInterrupt:
-            return Ended({"status": "waiting"}, "stopped before its first result.")
-
-    def _analyse_and_publish(self, job: Job, means: Means, started: float) -> Ended:
+    def run_job(self, job: Job, started: float, progress: OnProgress, **where: Any) -> Outcome:
+        """A job's failure is its own, and does not end the batch. `where` is for its search."""
         if job.problem:
-            return failure(job.problem)
-        workflow = workflow_of(job.settings)
-        workflow.check(job)
-        key = fingerprint(job)
-        stored = self.output.checkpoint(job.name).stored_key()
-        same = in_todays_terms(stored, job) == key
-        checkpoint = self.output.checkpoint(job.name, stored if same else key)
-        result = workflow.analyse(job, checkpoint, means)
-        result.record["inputs"] = {
-            role: {"path": path, "sha256": key["inputs"][role]} for role, path in job.files.items()
-        }
-        row = self.output.publish(
-            job.name,
-            result,
-            overwrite=self.round is not None,
-            notes={"key": key, "round": self.round},
-            started=started,
-        )
-        if row["status"] == "done":
-            checkpoint.delete()
-        return Ended(row, result.describe())
-
-
-def failure(cause: str) -> Ended:
-    return Ended({"status": "failed", "error": cause}, f"failed. {cause}")
+            return Outcome.failure(job.problem)
+        # A reference cycle may hold the last image. Collecting after each quick one costs too much.
+        if self._collected and time.monotonic() - self._collected > 5:
+            gc.collect()
+            self._collected = 0.0
+        self._collected = self._collected or time.monotonic()
+        try:
+            workflow = workflow_of(job.settings)
+            workflow.check(job)
+            key, begun = fingerprint(job), self.output.checkpoint(job.name).stored_key()
+            same = not difference(begun, key, job)
+            checkpoint = self.output.checkpoint(job.name, begun if same else key)
+            result = workflow.analyse(job, progress, checkpoint=checkpoint, **where)
+            result.record["inputs"] = {
+                role: {"path": path, "sha256": key["inputs"][role]}
+                for role, path in job.paths.items()
+            }
+            try:
+                if self.on_result:
+                    self.on_result(result)
+            finally:
+                notes, overwrite = {"key": key, "round": self.overwrite_id}, bool(self.overwrite_id)
+                row = self.output.publish(job.name, result, notes, overwrite, started)
+            if row["status"] == "done":
+                checkpoint.delete()
+            return Outcome(row, result.describe())
+        except Exception as error:
+            return Outcome.failure(explain(error))

@@ -1,58 +1,27 @@
 """What a batch needs to know of each analysis. Importing this module loads nothing heavy."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.progress import OnProgress
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings
 
+if TYPE_CHECKING:
+    from evoseg_fiji.batch.job import Job
+
 _GB = 1 << 30
-
-
-@dataclass(frozen=True)
-class Job:
-    """One image with all that decides its result."""
-
-    name: str
-    """Its subfolder of the output folder."""
-    files: dict[str, Path]
-    """The `image`, and the other inputs by their names in `Workflow.inputs`."""
-    settings: Any
-    columns: dict[str, str]
-    """What the sample sheet adds to its row in the summary."""
-    problem: str = ""
-    """Why it cannot be run, if that is known beforehand."""
-    where: str = ""
-    """Its row in the sample sheet, for messages."""
-
-    def column(self, name: str) -> str:
-        """Its cell under one of the headings that mean something to us, however that is spelt."""
-        from evoseg_fiji.io.tables import column_name
-
-        spellings = (name, name.replace("_", ""))
-        return next((cell for c, cell in self.columns.items() if column_name(c) in spellings), "")
-
-
-@dataclass(frozen=True)
-class Means:
-    """What one job may use in this process."""
-
-    progress: OnProgress
-    workers: int = 1
-    client: Any = None
-    ij: Any = None
 
 
 class Workflow(ABC):
     settings_type: ClassVar[type]
     inputs: ClassVar[dict[str, str]]
     """The files that may go with an image, and what each is."""
-    sidecars: ClassVar[tuple[str, ...]] = ()
-    """Extensions of the file beside an image that holds its seeds."""
     searches: ClassVar[bool] = False
     """Whether one image takes long, and can be spread over workers."""
 
@@ -73,8 +42,8 @@ class Workflow(ABC):
         return
 
     @abstractmethod
-    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
-        """The job's result, as `io.results` takes it, with a `describe()`."""
+    def analyse(self, job: Job, progress: OnProgress, **search: Any) -> Any:
+        """The job's result. `search` is the checkpoint, workers, client and ij of a search."""
 
 
 class Segment(Workflow):
@@ -84,7 +53,6 @@ class Segment(Workflow):
         "truth": "Reference labels to score the result against. They never steer the search.",
         "lumen": "A mask of the lumen, which tells apical from basal faces.",
     }
-    sidecars = (".zip", ".csv")
     searches = True
 
     def images_in(self, path: Path) -> list[Path]:
@@ -114,11 +82,10 @@ class Segment(Workflow):
         java = 0 if engines == {"builtin"} else 3 * _GB
         return memory // (_GB + java + 40 * _largest(jobs))
 
-    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
+    def analyse(self, job: Job, progress: OnProgress, **search: Any) -> Any:
         from evoseg_fiji.api import segment
 
-        files: dict[str, Any] = job.files
-        return segment(**files, settings=job.settings, checkpoint=checkpoint, **vars(means))
+        return segment(**job.files, settings=job.settings, progress=progress, **search)
 
 
 class Cornea(Workflow):
@@ -139,11 +106,10 @@ class Cornea(Workflow):
         # Starting a worker takes as long as a few images.
         return min(len(jobs) // 8, memory // (_GB // 2 + 100 * _largest(jobs)))
 
-    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
+    def analyse(self, job: Job, progress: OnProgress, **search: Any) -> Any:
         from evoseg_fiji.cornea_api import analyze_image
 
-        files: dict[str, Any] = job.files
-        return analyze_image(**files, settings=job.settings, name=job.name, progress=means.progress)
+        return analyze_image(**job.files, settings=job.settings, name=job.name, progress=progress)
 
 
 class Measure(Workflow):
@@ -153,7 +119,7 @@ class Measure(Workflow):
         "stack": "The image that a LimeSeg state folder belongs to, for its size and calibration.",
     }
 
-    def analyse(self, job: Job, checkpoint: Any, means: Means) -> Any:
+    def analyse(self, job: Job, progress: OnProgress, **search: Any) -> Any:
         from evoseg_fiji.tissue.measuring import measure
 
         file = job.files.get

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from evoseg_fiji.batch import run_batch
-from evoseg_fiji.batch.resume import changed_inputs, recorded_inputs
-from evoseg_fiji.batch.settings_file import read_settings
+from evoseg_fiji.batch.settings_file import read_settings, repeated_inputs
 from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import WORKFLOWS
 from evoseg_fiji.cli.display import say, shown_progress
 from evoseg_fiji.cli.parser import given_settings
-from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.executor.cluster import connect
 from evoseg_fiji.core.settings import updated
 from evoseg_fiji.tissue.settings import SegmentSettings
@@ -112,16 +110,8 @@ def _files(args: Namespace) -> tuple[list[Path], dict[str, Path]]:
     inputs = {role: getattr(args, role) for role in roles if getattr(args, role)}
     if not args.settings or args.sheet:
         return args.images, inputs
-    given = [*inputs, "image"] if args.images else list(inputs)
-    recorded = recorded_inputs(args.settings, args.images)
-    recorded = {role: path for role, path in recorded.items() if role not in given}
-    if recorded and (changed := changed_inputs(args.settings, recorded)):
-        raise InputError(
-            f"{changed[0]} has changed since the run in {args.settings}. To use it as it is now, "
-            "name it on the command line."
-        )
-    images = [recorded.pop("image")] if "image" in recorded else args.images
-    return images, recorded | inputs
+    inputs |= repeated_inputs(args.settings, inputs, args.images)
+    return [inputs.pop("image")] if "image" in inputs else args.images, inputs
 
 
 COMMANDS: dict[str, Callable[[Namespace], bool]] = {

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import TextIO
 
-from evoseg_fiji.core.progress import OnProgress, Progress, in_words
+from evoseg_fiji.core.progress import OnProgress, Progress
 
 _STEP_SECONDS = 2.0
 _HEARTBEAT_SECONDS = 60.0
@@ -27,7 +27,7 @@ def shown_progress() -> Iterator[OnProgress]:
 
     def show(progress: Progress) -> None:
         notices.show(progress)
-        spinner.update(text=Text(line(progress)))
+        spinner.update(text=Text(progress.line()))
 
     console = Console(stderr=True)
     with Live(spinner, console=console, transient=True, redirect_stdout=sys.stdout.isatty()):
@@ -51,7 +51,7 @@ class Log:
         if not progress.notice and (first_best or time.monotonic() - self._time >= wait):
             self._step, self._time = step, time.monotonic()
             self._has_shown_best |= bool(progress.best)
-            say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line(progress)}", sys.stderr)
+            say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {progress.line()}", sys.stderr)
 
 
 class _Notices:
@@ -69,10 +69,3 @@ def say(text: str, stream: TextIO | None = None) -> None:
     """Print at once. A closed terminal or a full log must not end a night's work."""
     with contextlib.suppress(OSError):
         print(text, file=stream or sys.stdout, flush=True)
-
-
-def line(progress: Progress) -> str:
-    """For example "Generation 3/20; D_0 4.1, fitness 0.82; about 2 min left"."""
-    count = f" {progress.done}/{progress.total}" if progress.total else ""
-    left = f"about {in_words(progress.seconds_left)} left" if progress.seconds_left else ""
-    return "; ".join(filter(None, [progress.stage + count, progress.best, left]))

@@ -67,7 +67,7 @@ def pool_records(
         figures |= {"verdict": "undecided", "reason": f"{reason}, which is more than a third"}
     sizes = {record["pixel_size"] for record in readable or records}
     sources = dict.fromkeys(record["scale_source"] for record in readable or records)
-    record = {"format": 1, "sample": name, "date": date.today().isoformat(), **figures}
+    record = {"sample": name, "date": date.today().isoformat(), **figures}
     record |= {
         "pixel_size": sizes.pop() if len(sizes) == 1 else None,
         "scale_source": "; ".join(sources),

@@ -17,7 +17,7 @@ from typing import Any
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.options import option
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = ".evoseg.json"
 RECORD = "result.json"
 

@@ -1,5 +1,6 @@
 """An output folder: a subfolder for each image, `summary.csv`, and our hidden working files."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import filelock
+import pandas as pd
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.export.checkpoint import Checkpoint
@@ -21,10 +23,14 @@ from evoseg_fiji.export.folders import (
     RECORD,
     ConflictError,
     ResultFolder,
+    digest,
     plain,
     read_state,
     write_json,
 )
+from evoseg_fiji.io.folders import list_images
+from evoseg_fiji.io.reading import reading
+from evoseg_fiji.io.tables import write_table
 
 SUMMARY = "summary.csv"
 _SUMMARY_MANIFEST = ".evoseg.summary.json"
@@ -55,7 +61,7 @@ def save_result(result: Result, folder: str | Path, *, overwrite: bool = False) 
             output.refuse_foreign_summary()
             if ResultFolder(folder).ours or output.checkpoint(folder.name).stored_key():
                 raise ConflictError(f"{folder} holds an earlier result.")
-        row = output.publish(folder.name, result, overwrite=overwrite)
+        row = output.publish(folder.name, result, {}, overwrite)
         output.checkpoint(folder.name).delete()
         output.summarise({folder.name: row})
     return folder
@@ -70,6 +76,16 @@ def read_record(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} cannot be read as a result: {error}") from None
     folder = path.resolve().parent
     return _with_paths(record, lambda p: Path(os.path.normpath(folder / Path(p).expanduser())))
+
+
+def input_digest(path: Path) -> str:
+    """Of a file, of a folder's planes, or of all files in a Zarr or a LimeSeg state folder."""
+    with reading(path, "an input"):
+        if not path.is_dir():
+            return digest(path)
+        files = list_images(path) or sorted(file for file in path.rglob("*") if file.is_file())
+        parts = [(file.relative_to(path).as_posix(), digest(file)) for file in files]
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
 def shareable_path(path: str | Path, folder: Path) -> str:
@@ -139,9 +155,8 @@ class Output:
         self,
         name: str,
         result: Result,
-        *,
-        overwrite: bool = False,
-        notes: dict[str, Any] | None = None,
+        notes: dict[str, Any],
+        overwrite: bool,
         started: float | None = None,
     ) -> Row:
         """Make `result` the contents of the subfolder `name`, and return its summary row.
@@ -153,13 +168,19 @@ class Output:
         if started is None:
             started = time.time() - seconds.get("total", 0.0)
         complete = bool(result.record.get("complete", True))
+        for entry in result.record.get("inputs", {}).values():
+            if "sha256" not in entry and Path(entry["path"]).exists():
+                entry["sha256"] = input_digest(Path(entry["path"]))
         with self.stage() as staged:
             result.write(staged)
             seconds["total"] = round(time.time() - started, 3)
             record = _with_paths(result.record, lambda p: shareable_path(p, self.path / name))
-            write_json(staged / RECORD, {"format": FORMAT, **record, "seconds": seconds})
+            write_json(
+                staged / RECORD,
+                {"format": FORMAT} | record | {"format": FORMAT, "seconds": seconds},
+            )
             row: Row = plain({"status": "done" if complete else "interrupted", **result.summary()})
-            notes = {**(notes or {}), "complete": complete, "row": row}
+            notes = {**notes, "complete": complete, "row": row}
             ResultFolder(self.path / name).publish(staged, notes, overwrite=overwrite)
         return row
 
@@ -174,10 +195,6 @@ class Output:
 
         Returns the new name of a summary that was edited, if there was one.
         """
-        import pandas as pd
-
-        from evoseg_fiji.io.tables import write_table
-
         folder = ResultFolder(self.path, _SUMMARY_MANIFEST)
         earlier = folder.notes.get("rows", {})
         rows = {n: r for n, r in earlier.items() if n in rows or (self.path / n).is_dir()} | rows

@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 
-from evoseg_fiji.cli.display import line
 from evoseg_fiji.core.progress import Progress
 from evoseg_fiji.fiji.java import Java
 
@@ -30,7 +29,7 @@ class StatusBar:
             self._ij.resetEscape()  # the best so far has yet to be finished
             raise KeyboardInterrupt
         # The bar has room for about 55 characters.
-        self._ij.showStatus(f"{line(replace(progress, best=''))} (Esc stops)")
+        self._ij.showStatus(f"{replace(progress, best='').line()} (Esc stops)")
         self._ij.showProgress(progress.done / progress.total if progress.total else 0.0)
 
     def log(self, text: str) -> None:

@@ -138,3 +138,15 @@ class SegmentSettings:
     @property
     def population_size(self) -> int:
         return self.population or (50 if self.preset == "paper" else 6)
+
+
+@settings_class
+class MeasureSettings:
+    """The settings of `evoseg measure`."""
+
+    z_scale: PositiveFloat | None = None
+    """Voxel depth divided by voxel width. Default: from the file."""
+    pixel_size: PositiveFloat | None = None
+    """Voxel width in µm. Default: from the file, whose slice distance is kept."""
+    frame: PositiveInt | None = None
+    """The time frame of a film of labels or of a LimeSeg state folder, from 1."""

@@ -140,7 +140,7 @@ def toy(monkeypatch, tmp_path):
     """
     jobs = []
 
-    def analyse(self, job, checkpoint, means):
+    def analyse(self, job, progress, checkpoint, **where):
         jobs.append(job)
         if job.files["image"].read_text() == "bad":
             raise InputError("It is truncated.")
@@ -148,7 +148,7 @@ def toy(monkeypatch, tmp_path):
         try:
             for generation in range(resumed + 1, 3):
                 checkpoint.save({"generation": generation})
-                means.progress(Progress("Generation", generation, 2, "fitness 0.5"))
+                progress(Progress("Generation", generation, 2, "fitness 0.5"))
         except KeyboardInterrupt:
             return ToyResult(job, False, resumed)
         return ToyResult(job, True, resumed)

@@ -128,7 +128,7 @@ def test_a_wrong_call_exits_with_2_and_names_its_cause(line, cause, capsys):
     ],
 )
 def test_mishaps_are_told_without_a_traceback(error, status, words, monkeypatch, capsys):
-    def analyse(*_):
+    def analyse(*_, **__):
         raise error
 
     monkeypatch.setattr(Segment, "analyse", analyse)
@@ -138,7 +138,7 @@ def test_mishaps_are_told_without_a_traceback(error, status, words, monkeypatch,
 
 
 def test_sigterm_interrupts_like_ctrl_c(monkeypatch):
-    monkeypatch.setattr(Segment, "analyse", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(Segment, "analyse", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
     assert evoseg("segment a.tif --out out") == 130
 
 

@@ -23,7 +23,7 @@ def plan(*sources, sheet=None, command="segment", settings=None, **inputs):
     inputs = {role: Path(path) for role, path in inputs.items()}
     settings = settings or workflow.settings_type()
     sheet = sheet and Path("sheet.csv")
-    return plan_jobs(workflow, list(map(Path, sources)), sheet, settings, inputs, print)
+    return plan_jobs(list(map(Path, sources)), sheet, settings, inputs, Path("out"), print)
 
 
 def make(*names, shape=(5, 8, 8)):
@@ -56,11 +56,26 @@ def test_a_folder_of_inputs_is_matched_by_name():
     assert "no file named b" in b.problem
 
 
-@pytest.mark.parametrize("other", ["in/a.tif", "A.png", "in/a.ome.tif", "summary.csv.tif"])
-def test_clashing_names_are_refused_before_any_work(other):
-    make(other)
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        ("D1/OD/1.tif D1/OS/1.tif D1/OS/2.tif", "D1_OD_1 D1_OS_1 D1_OS_2"),
+        ("in/D1/OD/1.tif in/D2/OD/1.tif", "D1_OD_1 D2_OD_1"),
+        ("x/in/a/1.tif y/in/a/1.tif", "x_in_a_1 y_in_a_1"),
+        ("c.tif in/c.tif", "c in_c"),
+        ("c.tif C.png d.tif", "c_tif C_png d"),
+    ],
+)
+def test_images_of_one_name_are_told_apart_by_folder_or_extension(files, names):
+    make(*files.split())
+    assert [job.name for job in plan(*files.split())] == names.split()
+
+
+@pytest.mark.parametrize("rows", ["a.tif,x\nb.tif,X", "a.tif,\na.tif,", "a.tif,summary.csv"])
+def test_clashing_names_are_refused_before_any_work(rows):
+    Path("sheet.csv").write_text(f"image,name\n{rows}")
     with pytest.raises(InputError, match=r"both be written.*sample sheet"):
-        run_batch(["b.tif", "a.tif", other], "out", SegmentSettings(), overwrite=True)
+        run_batch(None, "out", SegmentSettings(), sheet="sheet.csv", overwrite=True)
     assert not Path("out").exists()
 
 
@@ -111,7 +126,7 @@ def test_a_sheet_named_like_its_image_is_not_its_seeds(given):
     make("in/movie.tif")
     Path("in/movie.csv").write_text("image,frame\nmovie.tif,1\n")
     sheet = Path("in/movie.csv") if given else None
-    (job,) = plan_jobs(WORKFLOWS["segment"], [Path("in")], sheet, SegmentSettings(), {}, print)
+    (job,) = plan_jobs([Path("in")], sheet, SegmentSettings(), {}, Path("out"), print)
     assert list(job.files) == ["image"]
 
 

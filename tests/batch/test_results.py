@@ -24,7 +24,7 @@ def test_the_record_is_strict_json_with_a_format_and_a_total(tmp_path, summary):
     save_result(result(seconds={"engine": 1.0, "total": 5.0}, **values), tmp_path / "a")
     record = json.loads((tmp_path / "a/result.json").read_text())
     seconds = record.pop("seconds")
-    assert record == {"format": 1, "low": None, "shape": [1, 2], "fiji": "Fiji"}
+    assert record == {"format": 2, "low": None, "shape": [1, 2], "fiji": "Fiji"}
     assert seconds["engine"] == 1 and seconds["total"] >= 5
     assert summary(tmp_path) == {"a": {"name": "a", "status": "done", "cells": "3"}}
 
@@ -49,6 +49,6 @@ def test_a_damaged_checkpoint_is_none_and_a_later_format_is_refused(tmp_path):
     checkpoint = Checkpoint(tmp_path / "a.json")
     checkpoint.path.write_text('{"format": 1, "key": nu')
     assert checkpoint.load() is None
-    checkpoint.path.write_text('{"format": 2}')
+    checkpoint.path.write_text('{"format": 99}')
     with pytest.raises(InputError, match="later version"):
         checkpoint.load()

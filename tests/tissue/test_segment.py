@@ -265,5 +265,5 @@ def test_saving_writes_every_file(result, tmp_path):
     assert set(names.split()) <= {path.name for path in folder.iterdir()}
     np.testing.assert_array_equal(tifffile.imread(folder / "labels.tif"), result.labels)
     record = json.loads((folder / "result.json").read_text())
-    assert (record["format"], record["params"]) == (1, result.params._asdict())
+    assert (record["format"], record["params"]) == (2, result.params._asdict())
     assert record["seconds"]["total"] > 0

@@ -1,4 +1,4 @@
-"""A running batch's account of itself: `summary.csv`, and progress reports."""
+"""Keeps `summary.csv` and the progress reports of a running batch current."""
 
 import contextlib
 import os
@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from evoseg_fiji.batch.job import Job, Outcome
 from evoseg_fiji.batch.signals import REFRESH_SECONDS, Signals
-from evoseg_fiji.batch.worker import Ended
-from evoseg_fiji.batch.workflows import Job
 from evoseg_fiji.core.progress import OnProgress, Progress
 from evoseg_fiji.export.output import Output, Row, shareable_path
 
@@ -17,7 +16,7 @@ _SAVE_SECONDS = 2.0
 _JOBS_SHOWN = 2
 
 
-class Ledger:
+class Monitor:
     """Has a row for every job from the start. The summary is written on entering and leaving."""
 
     def __init__(
@@ -47,23 +46,22 @@ class Ledger:
     def __exit__(self, *exception: object) -> None:
         self._save()
 
-    def add(self, job: Job, ended: Ended) -> None:
-        self.rows[job.name] = self._row(job, ended.row)
+    def add(self, job: Job, outcome: Outcome) -> None:
+        self.rows[job.name] = self._row(job, outcome.row)
         self._running.pop(job.name, None)
         self._unsaved = True
         self._ended += 1
         pace = (time.monotonic() - self._start) / (self._ended - self._skipped)
         self._expected_end = time.monotonic() + pace * (self._total - self._ended)
-        if self._total == 1 and ended.row["status"] == "failed":
+        if self._total == 1 and outcome.row["status"] == "failed":
             return  # The caller gets the cause at once.
         place = f"[{self._ended}/{self._total}] " if self._total > 1 else ""
-        seeds = f" (seeds from {job.files['seeds'].name})" if place and "seeds" in job.files else ""
-        self.notify(f"{place}{job.name}{seeds}: {ended.message.removeprefix(job.name + ': ')}")
+        seeds = f" (seeds from {job.paths['seeds'].name})" if place and "seeds" in job.paths else ""
+        self.notify(f"{place}{job.name}{seeds}: {outcome.message.removeprefix(job.name + ': ')}")
 
-    def add_pool(self, name: str, columns: dict[str, str], ended: Ended) -> None:
-        error = _without_paths(ended.row.get("error", ""), [], self._output.path)
-        self.rows[name] = _with_columns("", columns, ended.row | {"error": error})
-        self.notify(f"{name}: {ended.message.removeprefix(name + ': ')}")
+    def add_pool(self, pool: Job, outcome: Outcome) -> None:
+        self.rows[pool.name] = self._row(pool, outcome.row)
+        self.notify(f"{pool.name}: {outcome.message}")
 
     def notify(self, notice: str) -> None:
         try:
@@ -77,7 +75,8 @@ class Ledger:
         self._save_if_due()
         if time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + REFRESH_SECONDS
-            self._running = self._signals.running()
+            running = self._signals.running().items()
+            self._running = {n: p for n, p in running if self.rows[n]["status"] == "waiting"}
         for name, inner in self._running.items():
             if inner.notice and inner.notice != self._notices.get(name):
                 self._notices[name] = inner.notice
@@ -99,10 +98,16 @@ class Ledger:
         self._progress(inner)
 
     def _row(self, job: Job, own: Row) -> Row:
-        out = self._output.path
-        paths = [*job.files.values(), *filter(None, [getattr(job.settings, "fiji", None)])]
-        own = own | {"error": _without_paths(own.get("error", ""), paths, out)}
-        return _with_columns(shareable_path(job.files["image"], out), job.columns, own)
+        """A summary row. A sheet's column that has the name of one of ours gets a prefix."""
+        out, image = self._output.path, job.paths.get("image")
+        files = [*job.paths.values(), *filter(None, [getattr(job.settings, "fiji", None)])]
+        error = own.get("error", "")  # As it is stored, it must name none of the user's folders.
+        for folder in sorted({out, Path.home(), *(f.parent for f in files)}, reverse=True):
+            error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
+        own = {"status": own["status"], "error": ""} | own | {"error": error}
+        first = {"image": shareable_path(image, out) if image else ""}
+        taken = {"name", *first, *own}
+        return first | {f"sheet_{c}" if c in taken else c: v for c, v in job.columns.items()} | own
 
     def _state(self) -> Progress:
         left = self._expected_end and max(0.0, self._expected_end - time.monotonic())
@@ -119,23 +124,6 @@ class Ledger:
         for kept in self._output.summarise(self.rows):
             self.notify(f"The summary.csv that was there is kept as {kept.name}.")
         self._unsaved = False
-
-
-def _with_columns(image: str, columns: dict[str, str], own: Row) -> Row:
-    """A summary row. A sheet's column that has the name of one of ours gets a prefix."""
-    first = {"image": image, "status": own["status"], "error": ""}
-    taken = {"name", *first, *own}
-    copied = {f"sheet_{c}" if c in taken else c: cell for c, cell in columns.items()}
-    return {"image": image} | copied | first | own
-
-
-def _without_paths(error: str, files: list[Path], out: Path) -> str:
-    """An error as it is stored: without the folders of the job's files, the output or the user."""
-    folders = {out, Path.home(), *(file.parent for file in files)} if error else set()
-    for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
-        if folder != folder.parent:
-            error = error.replace(f"{folder}{os.sep}", "")
-    return error
 
 
 def _detail(name: str, inner: Progress) -> str:

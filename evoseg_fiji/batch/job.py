@@ -1,0 +1,47 @@
+"""One image's work in a batch, and how it ended."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evoseg_fiji.export.output import Row
+from evoseg_fiji.io.tables import column_name
+
+
+@dataclass(frozen=True)
+class Job:
+    """One image with all that decides its result."""
+
+    files: dict[str, Any]
+    """The `image`, and the other inputs by their roles in `Workflow.inputs`: paths, or data."""
+    settings: Any
+    name: str = ""
+    """Its subfolder of the output folder."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """What the sample sheet says about it, under the headings as written."""
+    own_settings: tuple[str, ...] = ()
+    """The settings that its row in the sheet gives."""
+    where: str = ""
+    """That row, for messages."""
+    problem: str = ""
+    """Why it cannot be run, if that is known beforehand."""
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        return {role: file for role, file in self.files.items() if isinstance(file, Path)}
+
+    def column(self, name: str) -> str:
+        """Its cell under one of the headings that mean something to us, however that is spelt."""
+        spellings = (name, name.replace("_", ""))
+        return next((cell for c, cell in self.columns.items() if column_name(c) in spellings), "")
+
+
+class Outcome(NamedTuple):
+    """All that outlives a job, so that memory stays flat over a batch."""
+
+    row: Row
+    message: str
+
+    @classmethod
+    def failure(cls, cause: str) -> "Outcome":
+        return cls({"status": "failed", "error": cause}, f"failed. {cause}")
