@@ -3,15 +3,16 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from evoseg_fiji.core.model import Stack
     from evoseg_fiji.engines.protocol import Engine
-    from evoseg_fiji.tissue.settings import SegmentSettings
+
+Settings = TypeVar("Settings", bound=Any)
 
 
-def resolve(settings: "SegmentSettings", ij: Any = None) -> "SegmentSettings":
+def resolve(settings: Settings, ij: Any = None) -> Settings:
     """`settings` with `engine` and `fiji` filled in. Raises `EngineError` if it cannot run."""
     has_fiji = ij is not None or settings.fiji or os.environ.get("EVOSEG_FIJI")
     engine = settings.engine or ("limeseg" if has_fiji else "builtin")
@@ -26,7 +27,8 @@ def resolve(settings: "SegmentSettings", ij: Any = None) -> "SegmentSettings":
         from evoseg_fiji.engines.cuda.availability import check_gpu
 
         check_gpu()
-    return replace(settings, engine=engine, fiji=home)
+    resolved: Settings = replace(settings, engine=engine, fiji=home)
+    return resolved
 
 
 def open_engine(name: str, stack: "Stack", fiji: Path | None = None, ij: Any = None) -> "Engine":
