@@ -9,14 +9,13 @@ headless runs, and stop an old macro to ask for a new field. So the lines declar
 a type that takes any value and for which SciJava has no widget.
 """
 
-import inspect
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args
 
 from evoseg_fiji.core.errors import InputError
-from evoseg_fiji.core.settings import setting_types
+from evoseg_fiji.core.options import option
+from evoseg_fiji.core.settings import setting_types, settings_class
 from evoseg_fiji.fiji.java import Java, is_headless
 
 
@@ -24,7 +23,7 @@ class Cancelled(Exception):
     """The user closed the dialog."""
 
 
-@dataclass(frozen=True)
+@settings_class
 class Options:
     """The fields of the dialogs that are not settings of an analysis."""
 
@@ -38,52 +37,32 @@ class Options:
     overwrite: bool = False
 
 
-@dataclass(frozen=True)
 class _Field:
-    """One `#@` line. Values are text until `parse` is called."""
+    """One `#@` line, with the type and the default of the setting that it names."""
 
-    name: str
-    label: str
-    description: str
-    is_folder: bool
-    is_rare: bool
-    is_remembered: bool
-    types: tuple[Any, ...]
-    default: str
+    def __init__(self, item: Any, kind: Any, default: Any) -> None:
+        self.name, self.label = str(item.getName()), str(item.getLabel())
+        self.description = str(item.getDescription())
+        self.is_folder = "directory" in str(item.getWidgetStyle())
+        self.is_rare, self.is_remembered = (item.get(f) is not None for f in ("rare", "remember"))
+        self.kind, self.choices = kind, list(get_args(kind))
+        # Elsewhere, having a Fiji makes LimeSeg the default engine.
+        self.default = "builtin" if self.name == "engine" else _text(default)
 
-    @property
-    def title(self) -> str:
-        return f'"{self.label.partition(" (")[0]}"'
-
-    @property
-    def choices(self) -> list[str]:
-        return [word for t in self.types if get_origin(t) is Literal for word in get_args(t)]
-
-    def parse(self, text: str) -> Any:
-        """The value, or None to leave the default."""
-        if not text:
-            return None
-        if Path in self.types:
-            return Path(text.strip('"'))  # Windows' "Copy as path" adds the quotes
+    def value(self, text: str) -> str | None:
+        """`text` as the settings class takes it, or None for the default."""
+        if self.kind is Path:
+            return text.strip('"') or None  # Windows' "Copy as path" adds the quotes
         if self.choices:
             return text.split()[0]  # macros may hold "auto (recommended)"
-        if bool in self.types:
-            if text.lower() not in ("true", "false", "1", "0"):
-                raise InputError(f"{self.title} must be true or false, not {text!r}.")
-            return text.lower() in ("true", "1")
-        return None if text.lower() == "auto" else self._number(text)
-
-    def _number(self, text: str) -> float | None:
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-            either = f"{text.replace(',', '')} or {text.replace(',', '.')}"
-            raise InputError(f"{self.title} is ambiguous as {text}. Write {either}.")
-        try:
-            number = float(text.replace(",", "."))
-        except ValueError:
-            raise InputError(f"{self.title} must be a number, not {text!r}.") from None
-        if number == 0 and not self.default and self.name != "pressure":
-            return None  # macros may hold 0 for an empty field, but a pressure can be 0
-        return int(number) if int in self.types and number.is_integer() else number
+        if self.kind in (int, float):
+            if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+                either = f"{text.replace(',', '')} or {text.replace(',', '.')}"
+                raise InputError(f"{option(self.name)} is ambiguous as {text}. Write {either}.")
+            # Macros may hold 0 or auto for an empty field, but a pressure can be 0.
+            empty = "auto" if self.default or self.name == "pressure" else "auto|0[.,]?0*"
+            text = "" if re.fullmatch(empty, text.lower()) else text.replace(",", ".")
+        return text or None
 
 
 class Dialog:
@@ -91,10 +70,11 @@ class Dialog:
 
     def __init__(self, module: Any, kind: Any, java: Java) -> None:
         self._module, self._kind, self._java = module, kind, java
-        known = {**inspect.signature(kind).parameters, **inspect.signature(Options).parameters}
+        types = setting_types(kind) | setting_types(Options)
+        defaults = vars(kind()) | vars(Options())
         items = {str(item.getName()): item for item in module.getInfo().inputs()}
-        hints = setting_types(kind) | setting_types(Options)
-        self._fields = [_field(i, known[n], hints[n]) for n, i in items.items() if n in known]
+        self._fields = [_Field(i, types[n], defaults[n]) for n, i in items.items() if n in types]
+        self.titles = {f.name: f'"{f.label.partition(" (")[0]}"' for f in self._fields}
 
     def read(self, title: str) -> tuple[Any, Options]:
         """The settings and options. The dialog opens only if a person chose the menu entry."""
@@ -104,19 +84,10 @@ class Dialog:
         if texts and not (stated or in_macro or is_headless(self._java)):
             stated = self._ask(title, texts)
         texts |= {name: text for name, text in stated.items() if text}
-        values = {field.name: field.parse(texts[field.name]) for field in self._fields}
+        values: dict[str, Any] = {f.name: f.value(texts[f.name]) for f in self._fields}
         values = {name: value for name, value in values.items() if value is not None}
         options = {name: values.pop(name) for name in vars(Options()) if name in values}
         return self._kind(**values), Options(**options)
-
-    def in_its_words(self, message: str) -> str:
-        """A message with this dialog's labels in place of the command line's options."""
-        titles = {field.name: field.title for field in self._fields}
-
-        def label(option: re.Match[str]) -> str:
-            return titles.get(option[1].replace("-", "_"), option[0])
-
-        return re.sub(r"--([a-z][a-z0-9-]*)(?: \(\w+=\w* in Python\))?", label, message)
 
     def _stated(self, name: str) -> str:
         value = self._module.getInput(name)
@@ -157,33 +128,18 @@ class Dialog:
 
     def _add(self, dialog: Any, field: _Field, text: str) -> Any:
         """Add a field to a GenericDialog, and return the method that reads it."""
-        if bool in field.types:
+        if field.kind is bool:
             dialog.addCheckbox(field.label, text == "true")
             return list(dialog.getCheckboxes())[-1].getState
         if field.choices:
             dialog.addChoice(field.label, self._java.strings(field.choices), text)
             return list(dialog.getChoices())[-1].getSelectedItem
-        if Path in field.types:
+        if field.kind is Path:
             add = dialog.addDirectoryField if field.is_folder else dialog.addFileField
             add(field.label, text, 20)
         else:
             dialog.addStringField(field.label, text, 8)
         return list(dialog.getStringFields())[-1].getText
-
-
-def _field(item: Any, parameter: inspect.Parameter, hint: Any) -> _Field:
-    types = (hint,) if get_origin(hint) is Literal else get_args(hint) or (hint,)
-    return _Field(
-        name=parameter.name,
-        label=str(item.getLabel()),
-        description=str(item.getDescription()),
-        is_folder="directory" in str(item.getWidgetStyle()),
-        is_rare=item.get("rare") is not None,
-        is_remembered=item.get("remember") is not None,
-        types=types,
-        # Elsewhere, having a Fiji makes LimeSeg the default engine.
-        default="builtin" if parameter.name == "engine" else _text(parameter.default),
-    )
 
 
 def _text(value: Any) -> str:

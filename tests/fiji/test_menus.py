@@ -164,7 +164,7 @@ def test_cornea_sees_the_image_as_it_is_on_screen(imagej1, kind, expected, tmp_p
     assert imagej1.table("œil indices").getStringValue("value", 1) in ("above", "undecided")
     imagej1.windows.setCurrentWindow(imp.getWindow())
     assert '"Replace earlier results"' in imagej1.error_of(
-        "Analyze_Cornea", output=tmp_path / "out"
+        "Analyze_Cornea", output=tmp_path / "out", pixel_size=1.1
     )
 
 
@@ -211,7 +211,7 @@ def test_escape_keeps_the_best_so_far(imagej1, kind, tube_files, expected, tmp_p
 
 
 def test_errors_name_the_fix_in_the_dialogs_words(imagej1, tube_files):
-    assert 'choose a file under "Image file"' in imagej1.error_of("Segment_3D_Cells", "stock")
+    assert 'choose one under "Image file"' in imagej1.error_of("Segment_3D_Cells", "stock")
     imagej1.IJ.createImage("new", "8-bit ramp", 20, 20, 5).show()
     assert 'Give "Z scale":' in imagej1.error_of("Segment_3D_Cells")
     assert '"D_0" must be a number' in imagej1.error_of("Segment_3D_Cells", d0="big")
