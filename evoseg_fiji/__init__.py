@@ -3,19 +3,53 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from evoseg_fiji.core.errors import EvosegError, InputError
-
 if TYPE_CHECKING:
-    from evoseg_fiji.api import segment
-    from evoseg_fiji.cornea_api import analyze_cornea
+    from evoseg_fiji.api.corneas import analyze_cornea as analyze_cornea
+    from evoseg_fiji.api.loading import load as load
+    from evoseg_fiji.api.segmenting import segment as segment
+    from evoseg_fiji.batch.run import BatchResult as BatchResult
+    from evoseg_fiji.batch.run import run_batch as run_batch
+    from evoseg_fiji.core.errors import EvosegError as EvosegError
+    from evoseg_fiji.core.errors import InputError as InputError
+    from evoseg_fiji.cornea.settings import CorneaSettings as CorneaSettings
+    from evoseg_fiji.results.cornea import CorneaField as CorneaField
+    from evoseg_fiji.results.cornea import PooledCornea as PooledCornea
+    from evoseg_fiji.results.measurement import Measurement as Measurement
+    from evoseg_fiji.results.segmentation import Segmentation as Segmentation
+    from evoseg_fiji.tissue.measuring import compare as compare
+    from evoseg_fiji.tissue.measuring import measure as measure
+    from evoseg_fiji.tissue.measuring.agreement import Comparison as Comparison
+    from evoseg_fiji.tissue.settings import SegmentSettings as SegmentSettings
 
-__all__ = ["EvosegError", "InputError", "analyze_cornea", "segment"]
+__version__ = "0.2.0"
 
-# Imported on first use, so that `evoseg --help` loads neither NumPy nor numba.
-_HOMES = {"segment": "api", "analyze_cornea": "cornea_api"}
+# Each name is imported on first use, so that `evoseg --help` loads neither NumPy nor numba.
+_HOMES = {
+    "segment": "api.segmenting",
+    "measure": "tissue.measuring",
+    "compare": "tissue.measuring",
+    "analyze_cornea": "api.corneas",
+    "run_batch": "batch.run",
+    "load": "api.loading",
+    "SegmentSettings": "tissue.settings",
+    "CorneaSettings": "cornea.settings",
+    "Segmentation": "results.segmentation",
+    "Measurement": "results.measurement",
+    "Comparison": "tissue.measuring.agreement",
+    "CorneaField": "results.cornea",
+    "PooledCornea": "results.cornea",
+    "BatchResult": "batch.run",
+    "EvosegError": "core.errors",
+    "InputError": "core.errors",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -153,7 +153,7 @@ def run_image(
     if error := run.all([job], {})[job.name]["error"]:
         raise EvosegError(error)
     if not made:
-        from evoseg_fiji.api import load
+        from evoseg_fiji.api.loading import load
 
         keep(load(Path(out, job.name), image=image))
     return made[0]

@@ -83,7 +83,7 @@ class Segment(Workflow):
         return memory // (_GB + java + 40 * _largest(jobs))
 
     def analyse(self, job: Job, progress: OnProgress, **search: Any) -> Any:
-        from evoseg_fiji.api import segment
+        from evoseg_fiji.api.segmenting import segment
 
         return segment(**job.files, settings=job.settings, progress=progress, **search)
 
@@ -107,7 +107,7 @@ class Cornea(Workflow):
         return min(len(jobs) // 8, memory // (_GB // 2 + 100 * _largest(jobs)))
 
     def analyse(self, job: Job, progress: OnProgress, **search: Any) -> Any:
-        from evoseg_fiji.cornea_api import analyze_image
+        from evoseg_fiji.api.corneas import analyze_image
 
         return analyze_image(**job.files, settings=job.settings, name=job.name, progress=progress)
 

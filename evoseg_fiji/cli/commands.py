@@ -62,9 +62,9 @@ def demo(args: Namespace) -> bool:
 
 
 def compare(args: Namespace) -> bool:
-    from evoseg_fiji.tissue.measuring import compare_files
+    from evoseg_fiji.tissue.measuring import compare
 
-    scores = compare_files(args.labels, args.truth, by_id=args.by_id, frame=args.frame)
+    scores = compare(args.labels, args.truth, by_id=args.by_id, frame=args.frame)
     say(f"Foreground Jaccard: {scores.foreground:.3f}")
     say(f"Per-cell Jaccard: {scores.cells:.3f}")
     say(f"Cells: {scores.found} found, {len(scores.true_labels)} true")

@@ -8,7 +8,7 @@ import pandas as pd
 from evoseg_fiji.core.model import Array, Params, Seeds, Stack, Surfaces
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False, eq=False)
 class Tissue:
     """The cells of one stack, and how they were found."""
 

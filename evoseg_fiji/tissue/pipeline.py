@@ -11,8 +11,8 @@ from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.tissue.coverage import find_coverage
 from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL, confidence
 from evoseg_fiji.tissue.limits import check_scale
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.measuring.cells import measure_cells
-from evoseg_fiji.tissue.measuring.compare import compare
 from evoseg_fiji.tissue.model import Tissue
 from evoseg_fiji.tissue.notices import count_statuses
 from evoseg_fiji.tissue.search.evolve import StateStore
@@ -115,7 +115,7 @@ def segment_stack(
         "settings": asdict(settings),
     }
     if truth is not None:
-        record["validation"] = compare(labels, truth).summary()
+        record["validation"] = compare_labels(labels, truth).summary()
     record["seconds"]["total"] = time.perf_counter() - started
     return Tissue(
         stack=stack,

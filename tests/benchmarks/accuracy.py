@@ -14,11 +14,11 @@ from stacks import NAMES, load
 import evoseg_fiji as evo
 from evoseg_fiji.core.regions import ball_diameter
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 
 
 def jaccard(labels, truth):
-    return compare(labels, truth, by_id=True).cells
+    return compare_labels(labels, truth, by_id=True).cells
 
 
 def random_tries(seeds, count):

@@ -19,7 +19,7 @@ from evoseg_fiji.core.model import Params
 from evoseg_fiji.engines.binned import BinnedEngine
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.io.images import read_label_array
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.search.runner import Runner
 from evoseg_fiji.tissue.search.strategies import GuidedSearch
 
@@ -71,7 +71,7 @@ def accuracy(name, *stacks):
                 folder / "image.tif", folder / "seeds.csv", engine=name, channel=1, random_seed=seed
             )
             truth = read_label_array(folder / "truth.tif")
-            jaccards.append(compare(result.labels, truth, by_id=True).cells)
+            jaccards.append(compare_labels(result.labels, truth, by_id=True).cells)
             seconds.append(result.record["seconds"]["total"])
         print(
             f"{name}, {stack}: Jaccard {np.mean(jaccards):.3f} {np.round(jaccards, 3)}, "

@@ -18,7 +18,7 @@ import tifffile
 from stacks import load
 
 from evoseg_fiji.io.seeds import write_seeds
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 
 
 def prepare(name, folder):
@@ -31,7 +31,7 @@ def prepare(name, folder):
 
 def jaccard(folder):
     labels, truth = (tifffile.imread(folder / f) for f in ("out/image/labels.tif", "truth.tif"))
-    return compare(labels, truth, by_id=True).cells
+    return compare_labels(labels, truth, by_id=True).cells
 
 
 def run(name, options, folder, aside):

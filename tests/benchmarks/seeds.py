@@ -15,7 +15,7 @@ from stacks import NAMES, load
 import evoseg_fiji as evo
 from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.seeding import find_seeds
 
 
@@ -46,7 +46,7 @@ def jaccard(names):
         scores = []
         for given in (seeds, careless(stack, truth, seeds), None):
             labels = evo.segment(stack, given).labels
-            scores.append(compare(labels, truth, by_id=given is not None).cells)
+            scores.append(compare_labels(labels, truth, by_id=given is not None).cells)
         print(f"| `{name}` | {' | '.join(f'{score:.3f}' for score in scores)} |", flush=True)
 
 

@@ -13,7 +13,7 @@ from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.cuda.availability import check_gpu
 from evoseg_fiji.engines.protocol import Trial
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 
 try:
     check_gpu()
@@ -120,4 +120,7 @@ def test_an_engine_is_usable_after_a_cancelled_call(tube, trials, together):
 def test_a_search_is_as_accurate_as_on_the_cpu(tube):
     cpu, gpu = (evo.segment(tube.stack, tube.seeds, engine=name) for name in ("builtin", "cuda"))
     assert gpu.record["versions"]["gpu"]
-    assert compare(gpu.labels, tube.truth).cells > compare(cpu.labels, tube.truth).cells - 0.02
+    assert (
+        compare_labels(gpu.labels, tube.truth).cells
+        > compare_labels(cpu.labels, tube.truth).cells - 0.02
+    )

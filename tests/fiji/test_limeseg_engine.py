@@ -22,7 +22,7 @@ from evoseg_fiji.io.images import read_label_array, read_stack, write_labels
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.io.sphere_seg import write_dialog_seeds
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.search import runner
 
 pytestmark = pytest.mark.limeseg
@@ -57,7 +57,7 @@ def test_recorded_runs_are_reproduced(ij, shared_data, name):
     inside = read_label_array(shared_data / "limeseg_runs" / name / "inside.tif")
     labels = surfaces_to_labels(surfaces, inside.shape, stack.z_scale)
     assert len(surfaces) == pytest.approx(recorded["surfels"], rel=0.02)
-    assert compare(labels, inside, by_id=True).cells >= 0.88
+    assert compare_labels(labels, inside, by_id=True).cells >= 0.88
 
 
 def test_the_dialog_gives_the_same_surfaces_from_the_written_seeds(fiji_desktop, tube, tmp_path):

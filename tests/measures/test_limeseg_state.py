@@ -11,7 +11,7 @@ import tifffile
 from evoseg_fiji import InputError
 from evoseg_fiji.core.model import Params, Surfaces
 from evoseg_fiji.io.limeseg_state import read_state, write_state
-from evoseg_fiji.tissue.measuring import compare_files, measure
+from evoseg_fiji.tissue.measuring import compare, measure
 
 PARAMS, Z_SCALE, SHAPE = Params(1.5, 0.015625, 2.0), 2.0, (16, 32, 64)
 CENTRES, RADIUS = {2: (15, 16, 14), 11: (46, 15, 16)}, 10
@@ -81,7 +81,7 @@ def test_a_state_is_measured_and_saved_with_its_labels(folder, tmp_path):
     centroids = result.cells.filter(like="centroid").to_numpy()
     assert centroids == pytest.approx(np.array(list(CENTRES.values())) / 2, abs=0.1)
     saved = result.save(tmp_path / "out") / "labels.tif"
-    assert compare_files(folder, saved, by_id=True).cells == 1
+    assert compare(folder, saved, by_id=True).cells == 1
 
 
 def test_the_true_z_scale_changes_the_measures_and_not_the_voxels(folder):
@@ -121,7 +121,7 @@ def test_a_truncated_file_is_named(folder, name):
 
 def test_a_state_of_another_stack_is_refused(folder):
     with pytest.raises(InputError, match="belongs to a stack of shape"):
-        compare_files(folder, np.ones((8, 32, 64), np.uint8))
+        compare(folder, np.ones((8, 32, 64), np.uint8))
 
 
 def test_a_state_with_no_size_needs_its_image(tmp_path, balls):

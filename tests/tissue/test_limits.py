@@ -7,7 +7,7 @@ from scipy import ndimage
 import evoseg_fiji as evo
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.coverage import find_coverage
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.search import finals, problem
 
 PINNED = {"d0": 1.2, "pressure": 0.02, "range": 5, "steps": 100}
@@ -33,7 +33,7 @@ def test_the_empty_corners_of_a_rotated_stack_lose_no_cell(tube):
     data = ndimage.rotate(tube.stack.data, 30, (1, 2), order=1)
     truth = ndimage.rotate(tube.truth, 30, (1, 2), order=0)
     result = evo.segment(replace(tube.stack, data=data), **PINNED)
-    assert compare(result.labels, truth).cells > 0.78
+    assert compare_labels(result.labels, truth).cells > 0.78
     assert not result.labels[data == 0].any()
 
 

@@ -11,7 +11,7 @@ import evoseg_fiji as evo
 from evoseg_fiji.core.model import Params, Seeds
 from evoseg_fiji.engines.builtin.engine import BuiltinEngine
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.pipeline import segment_stack
 from evoseg_fiji.tissue.search import runner
 from evoseg_fiji.tissue.search.problem import Problem
@@ -53,7 +53,7 @@ def cancel_at(generation):
 def test_the_defaults_segment_a_tube():
     tube = make_tube(12, cell_size=28, seed=4)
     result = evo.segment(tube.stack, tube.seeds)
-    assert compare(result.labels, tube.truth, by_id=True).cells > 0.92
+    assert compare_labels(result.labels, tube.truth, by_id=True).cells > 0.92
     assert (result.cells["status"] == "ok").all()
     assert result.labels[tube.lumen > 0].astype(bool).mean() < 0.2
     assert not result.trials.duplicated(list(Params._fields)).any()
@@ -65,7 +65,10 @@ def test_the_defaults_segment_a_tube():
 def test_the_defaults_segment_real_stacks(shared_data, name, least):
     folder = shared_data / "stacks" / name
     result = evo.segment(folder / "image.tif", folder / "RoiSet.zip", channel=1)
-    assert compare(result.labels, tifffile.imread(folder / "truth.tif"), by_id=True).cells > least
+    assert (
+        compare_labels(result.labels, tifffile.imread(folder / "truth.tif"), by_id=True).cells
+        > least
+    )
 
 
 def test_truth_is_reported_and_steers_nothing(tube, result):
@@ -74,7 +77,9 @@ def test_truth_is_reported_and_steers_nothing(tube, result):
     pd.testing.assert_frame_equal(told.trials, result.trials)
     assert told.history.filter(like="jaccard").shape == (2, 4)
     assert told.history["best_jaccard_cells"].min() > 0.7
-    assert told.record["validation"]["jaccard_cells"] == compare(told.labels, tube.truth).cells
+    assert (
+        told.record["validation"]["jaccard_cells"] == compare_labels(told.labels, tube.truth).cells
+    )
 
 
 def test_another_random_seed_tries_other_individuals(tube, result):
@@ -173,7 +178,7 @@ def test_individuals_race_on_a_sample_and_the_winner_beats_a_poor_first_guess():
     assert result.trials["cells"].max() == result.record["searched_cells"] < 36
     assert len(np.unique(result.surfaces.cells)) == 36
     assert result.record["fitness"] > guess.record["fitness"]
-    found, guessed = (compare(r.labels, tube.truth).cells for r in (result, guess))
+    found, guessed = (compare_labels(r.labels, tube.truth).cells for r in (result, guess))
     assert found > max(guessed + 0.02, 0.8)
 
 
@@ -195,7 +200,7 @@ def test_hybrid_searches_on_our_engine_and_delivers_the_other_ones_run(tube, mon
     result = segment_stack(tube.stack, tube.seeds, SegmentSettings(engine="hybrid", **QUICK))
     assert [name for name, _ in runs[:8]] == ["builtin"] * 6 + ["limeseg"] * 2
     assert result.params in [params for _, params in runs[6:8]]
-    assert compare(result.labels, tube.truth, by_id=True).cells > 0.8
+    assert compare_labels(result.labels, tube.truth, by_id=True).cells > 0.8
 
 
 def test_a_seed_that_vanishes_keeps_its_row(tube):
@@ -216,7 +221,7 @@ def test_a_vanished_cell_is_grown_again(tube, monkeypatch):
     monkeypatch.setattr(Problem, "trial", trial)
     result = evo.segment(tube.stack, tube.seeds, d0=1.2, pressure=0.02, range=4)
     assert result.cells["regrown"].tolist() == [True] + [False] * 7
-    assert compare(result.labels, tube.truth, by_id=True).jaccards[0] > 0.8
+    assert compare_labels(result.labels, tube.truth, by_id=True).jaccards[0] > 0.8
 
 
 def test_cells_grown_on_noise_are_all_doubted(tube):

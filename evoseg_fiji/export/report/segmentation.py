@@ -14,7 +14,7 @@ from evoseg_fiji.export.report.measurement import measures_section
 from evoseg_fiji.export.report.page import write_page
 from evoseg_fiji.export.report.scene import scene
 from evoseg_fiji.export.report.slices import Slicer
-from evoseg_fiji.tissue.measuring.compare import Comparison, compare
+from evoseg_fiji.tissue.measuring.agreement import Comparison, compare_labels
 from evoseg_fiji.tissue.model import Tissue
 from evoseg_fiji.tissue.notices import describe
 
@@ -37,7 +37,7 @@ def write_report(path: Path, result: Tissue) -> None:
     scenes = {"Result": scene(replace(stack, data=labels), tissue["cells"])}
     partners, validation = {}, []
     if truth is not None:
-        match = compare(labels, truth)
+        match = compare_labels(labels, truth)
         partners = dict(zip(match.true_labels.tolist(), match.partners.tolist(), strict=True))
         facts |= {"Jaccard per cell": match.cells, "Jaccard of the foreground": match.foreground}
         scenes["Truth"] = scene(replace(stack, data=truth), len(partners), partners)

@@ -1,7 +1,7 @@
 """Opens results as Fiji windows. With no display they are built and returned, but not opened."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,12 @@ import pandas as pd
 from evoseg_fiji.core.colours import label_colour
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Stack, Surfaces
+from evoseg_fiji.cornea.field import Field
+from evoseg_fiji.cornea.summary import summary_row
+from evoseg_fiji.export.cornea import polygon_rois
 from evoseg_fiji.export.windows import family, parts
 from evoseg_fiji.fiji.java import Java, LocalJava, is_headless, is_java
-
-if TYPE_CHECKING:
-    from evoseg_fiji.results.cornea import CorneaField
-    from evoseg_fiji.results.segmentation import Segmentation
+from evoseg_fiji.tissue.model import Tissue
 
 
 class Shown(NamedTuple):
@@ -28,7 +28,7 @@ class Shown(NamedTuple):
     """A ResultsTable of the cells."""
 
 
-def show_segmentation(result: "Segmentation", ij: Any, *, surfaces: bool = False) -> Shown:
+def show_segmentation(result: Tissue, ij: Any, *, surfaces: bool = False) -> Shown:
     """Open the labels, the outlines and the table in the live Fiji `ij`.
 
     With `surfaces`, the winning surfaces are added to LimeSeg's cells and to its 3D viewer.
@@ -40,30 +40,30 @@ def show_segmentation(result: "Segmentation", ij: Any, *, surfaces: bool = False
     return shown
 
 
-def show_cornea(field: "CorneaField", ij: Any) -> Shown:
+def show_cornea(field: Field, ij: Any) -> Shown:
     """Open the counted cells, their polygons and their table in the live Fiji `ij`."""
     return open_cornea(field, _java_of(ij))
 
 
-def open_segmentation(result: "Segmentation", java: Java, source: Any = None) -> Shown:
+def open_segmentation(result: Tissue, java: Java, source: Any = None) -> Shown:
     labels, rois = replace(result.stack, data=result.labels), parts.outlines(result.labels)
     return _open(result.stack, labels, rois, result.cells, java, source)
 
 
-def open_cornea(field: "CorneaField", java: Java, source: Any = None) -> Shown:
+def open_cornea(field: Field, java: Java, source: Any = None) -> Shown:
     pixels = field.plane.data
     if pixels.ndim == 3:
         pixels = pixels[None] if pixels.dtype == np.uint8 else field.image
-    image = Stack(pixels, 1.0, field.plane.pixel_size, field.name)
+    image = Stack(pixels, 1.0, field.plane.pixel_size, field.record["sample"])
     labels = replace(image, data=field.labels)
-    shown = _open(image, labels, field.rois(), field.cells, java, source)
+    shown = _open(image, labels, polygon_rois(field), field.cells, java, source)
     indices = [
         (name, f"{value:.6g}" if isinstance(value, float) else str(value))
-        for name, value in field.summary().items()
+        for name, value in summary_row(field.record).items()
         if value is not None
     ]
     table = pd.DataFrame(indices, columns=["index", "value"])
-    open_table(f"{field.name} indices", table, java)
+    open_table(f"{image.name} indices", table, java)
     return shown
 
 

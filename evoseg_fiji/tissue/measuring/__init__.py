@@ -11,14 +11,14 @@ from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.io.images import inspect_image, read_label_array, read_labels
 from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.limeseg_state import State, is_state, read_state
-from evoseg_fiji.tissue.measuring.compare import Comparison, compare
+from evoseg_fiji.tissue.measuring.agreement import Comparison, compare_labels
 
 if TYPE_CHECKING:
     from evoseg_fiji.results.measurement import Measurement
     from evoseg_fiji.tissue.measuring.cells import Measures
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False, eq=False)
 class Measured:
     """The measures of one label image."""
 
@@ -86,10 +86,26 @@ def measure(
     return Measurement(labels, measures, record)
 
 
-def compare_files(
+def compare(
     labels: Any, truth: Any, *, by_id: bool = False, frame: int | None = None
 ) -> Comparison:
-    """`compare` for files, arrays and LimeSeg state folders. It needs no calibration."""
+    """The Jaccard indices of labels against the truth. It needs no calibration.
+
+    Parameters
+    ----------
+    labels, truth
+        Label images of one shape, as files or arrays, or LimeSeg state folders.
+    by_id
+        Pair cells by their labels, and not by overlap.
+    frame
+        The frame of a film or a state folder, from 1.
+
+    Examples
+    --------
+    >>> import evoseg_fiji as evo
+    >>> evo.compare([[1, 1, 2, 2]], [[7, 7, 7, 0]]).foreground
+    0.75
+    """
     sources = [
         _state(source, frame) or read_label_array(source, frame) for source in (labels, truth)
     ]
@@ -97,7 +113,7 @@ def compare_files(
     shape = shapes[0] if shapes else sources[0].shape or sources[1].shape
     found, true = (_inside(s, shape) if isinstance(s, State) else s for s in sources)
     found = checked_cells(found, "The label image")[0] if found.any() else found
-    return compare(found, checked_cells(true, "The truth")[0], by_id=by_id)
+    return compare_labels(found, checked_cells(true, "The truth")[0], by_id=by_id)
 
 
 def _state(source: Any, frame: int | None) -> State | None:

@@ -17,7 +17,7 @@ from evoseg_fiji.engines.binned import Binned, BinnedEngine
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.protocol import Ending, Outcome, Poll, Trial
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
-from evoseg_fiji.tissue.measuring.compare import compare
+from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.search.fitness import CellScores, RidgeFitness
 from evoseg_fiji.tissue.search.problem import Problem
 
@@ -130,7 +130,7 @@ class _Judge:
             if self.by_volume:
                 value = float(np.count_nonzero(labels))
             if self.truth is not None:
-                match = compare(labels, self.truth)
+                match = compare_labels(labels, self.truth)
                 jaccards = match.foreground, match.cells
         facts = len(surfaces), outcome.ending, outcome.steps, outcome.seconds
         score = Score(value, int(count), *facts, *jaccards, outcome.error)

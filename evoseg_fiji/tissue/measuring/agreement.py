@@ -35,7 +35,7 @@ class Comparison:
         }
 
 
-def compare(labels: Array, truth: Array, *, by_id: bool = False) -> Comparison:
+def compare_labels(labels: Array, truth: Array, *, by_id: bool = False) -> Comparison:
     """Compare `labels` with `truth`; 0 is the background of both.
 
     Cells are paired one to one so that the sum of their indices is highest, or with `by_id` by
@@ -43,7 +43,7 @@ def compare(labels: Array, truth: Array, *, by_id: bool = False) -> Comparison:
 
     Examples
     --------
-    >>> compare(np.array([7, 7, 7, 0]), np.array([1, 1, 2, 2])).foreground
+    >>> compare_labels(np.array([7, 7, 7, 0]), np.array([1, 1, 2, 2])).foreground
     0.75
     """
     if labels.shape != truth.shape:

@@ -2,14 +2,23 @@
 
 import time
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from evoseg_fiji.core.errors import InputError
-from evoseg_fiji.core.model import Array, Stack
+from numpy.typing import ArrayLike
+
+from evoseg_fiji.api.inputs import (
+    Image,
+    JavaObject,
+    PathLike,
+    files_among,
+    read_channel,
+    read_matching,
+)
+from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.engines.choice import resolve
-from evoseg_fiji.fiji import convert
-from evoseg_fiji.io.images import read_label_array
+from evoseg_fiji.fiji.convert import seeds_from_fiji
+from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.results.segmentation import Segmentation
 from evoseg_fiji.tissue.pipeline import segment_stack
@@ -17,16 +26,19 @@ from evoseg_fiji.tissue.search.evolve import StateStore
 from evoseg_fiji.tissue.search.runner import Resources
 from evoseg_fiji.tissue.settings import SegmentSettings
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 def segment(
-    image: Any,
-    seeds: Any = None,
+    image: Image,
+    seeds: PathLike | ArrayLike | Seeds | None = None,
     *,
-    ij: Any = None,
-    truth: Any = None,
-    lumen: Any = None,
+    ij: JavaObject | None = None,
+    truth: Image | None = None,
+    lumen: Image | None = None,
     workers: int = 1,
-    client: Any = None,
+    client: "Client | None" = None,
     progress: OnProgress = silent,
     checkpoint: StateStore | None = None,
     settings: SegmentSettings | None = None,
@@ -56,61 +68,48 @@ def segment(
     settings, **options
         A `SegmentSettings`, and single fields to change in it, such as `channel=1`.
 
-    After Ctrl-C the best individual so far is returned, with `record["complete"]` false.
+    Returns
+    -------
+    Segmentation
+        After Ctrl-C, that of the best individual so far, with `record["complete"]` false.
 
+    Examples
+    --------
+    >>> import evoseg_fiji as evo
     >>> from evoseg_fiji.synthetic import make_tube
     >>> tube = make_tube(8, cell_size=12)
-    >>> len(segment(tube.stack, tube.seeds, engine="builtin").cells)
+    >>> len(evo.segment(tube.stack, tube.seeds, engine="builtin").cells)
     8
     """
     started = time.perf_counter()
     settings = resolve(replace(settings or SegmentSettings(), **options), ij)
     progress(Progress("Reading"))
-    stack = _read(image, settings.channel, settings)
+    stack = read_channel(image, settings.channel, settings)
+    inputs = files_among(image=image, seeds=seeds, truth=truth, lumen=lumen)
+    given, nuclei, true, hollow = None, None, None, None
     if seeds is not None:
-        seeds = read_seeds(seeds, stack, units=settings.seed_units)
+        given = read_seeds(seeds, stack, units=settings.seed_units)
     elif ij is not None:
-        seeds = convert.seeds_from_fiji(image, stack)
-    nuclei = None
-    if seeds is None and settings.nuclei is not None:
-        nuclei = _read(image, settings.nuclei, settings).data
-    truth, lumen = _like(stack, truth, "truth"), _like(stack, lumen, "lumen mask")
+        given = seeds_from_fiji(image, stack)
+    if given is None and settings.nuclei is not None:
+        nuclei = read_channel(image, settings.nuclei, settings).data
+    if truth is not None:
+        true = read_matching(truth, stack.data.shape, "truth", settings.frame)
+        true = checked_cells(true, "The truth")[0]
+    if lumen is not None:
+        hollow = read_matching(lumen, stack.data.shape, "lumen mask", settings.frame)
 
     tissue = segment_stack(
         stack,
-        seeds,
+        given,
         settings,
         nuclei=nuclei,
-        truth=truth,
-        lumen=lumen,
+        truth=true,
+        lumen=hollow,
         resources=Resources(ij, workers, client),
         progress=progress,
         checkpoint=checkpoint,
     )
+    tissue.record["inputs"] = inputs
     tissue.record["seconds"]["total"] = time.perf_counter() - started
     return Segmentation(**vars(tissue))
-
-
-def _read(image: Any, channel: int | None, settings: SegmentSettings) -> Stack:
-    return convert.stack_from_fiji(
-        image,
-        channel=channel,
-        frame=settings.frame,
-        z_scale=settings.z_scale,
-        pixel_size=settings.pixel_size,
-    )
-
-
-def _like(stack: Stack, source: Any, what: str) -> Array | None:
-    """A label image that is checked now, and not after the search."""
-    if source is None:
-        return None
-    labels = read_label_array(convert.source_from_fiji(source))
-    if labels.shape != stack.data.shape:
-        raise InputError(
-            f"The {what} has the shape {labels.shape} and the image {stack.data.shape}. "
-            "Give one of the same stack."
-        )
-    if not labels.any():
-        raise InputError(f"The {what} is 0 everywhere.")
-    return labels

@@ -1,0 +1,56 @@
+"""The record of a field or a pool, as a row of a table and as a line of text."""
+
+from typing import Any
+
+_SUMMARY = [
+    "readable",
+    "verdict",
+    "density",
+    "density_interval",
+    "density_with_bare",
+    "density_with_bare_interval",
+    "bare_percent",
+    "cells",
+    "counted_area_mm2",
+    "mean_area_um2",
+    "mean_area_px",
+    "cv_percent",
+    "hexagonality_percent",
+    "pixel_size",
+    "reason",
+]
+
+
+def summary_row(record: dict[str, Any]) -> dict[str, Any]:
+    """The row of `summary.csv`."""
+    row: dict[str, Any] = {}
+    for name in _SUMMARY:
+        if name.endswith("_interval"):
+            ends = (name.replace("interval", end) for end in ("low", "high"))
+            row |= dict(zip(ends, record[name] or (None, None), strict=True))
+        else:
+            row[name] = record[name]
+    return row | {f"fields_{kind}": n for kind, n in record.get("field_counts", {}).items()}
+
+
+def describe(record: dict[str, Any]) -> str:
+    """The result in one line."""
+    start = ""
+    if counts := record.get("field_counts"):
+        start = "{readable} of {total} fields read ({unreadable} unreadable, {failed} failed): "
+        start = start.format_map(counts)
+    if not record["readable"]:
+        return start + "unreadable, so there is no density"
+    parts = [f"{record['cells']:,} cells"]
+    if record["density"] is not None:
+        parts.append(f"{record['density']:,.0f} cells/mm²")
+        if record["bare_percent"] >= 0.05:
+            parts.append(f"{record['density_with_bare']:,.0f} with bare patches")
+    parts += [
+        f"CV {record['cv_percent']:.0f}%",
+        f"{record['hexagonality_percent']:.0f}% hexagons",
+    ]
+    if (reference := record.get("reference")) and reference["judged"]:
+        shares = (reference[f"{kind}_percent"] for kind in ("exact", "within_one", "always_six"))
+        parts.append("corners {:.1f}% exact, {:.1f}% ±1 (always 6: {:.1f}%)".format(*shares))
+    return f"{start}{', '.join(parts)}; {record['verdict']}: {record['reason']}"
