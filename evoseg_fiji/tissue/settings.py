@@ -73,9 +73,11 @@ class PaperSettings:
     blx_alpha: Share = 0.1
     """How far BLX-α reaches beyond the parents."""
     time_limit: PositiveFloat = 15.0
-    """Seconds allowed to a run in the first generation."""
+    """The paper's seconds for a run in the first generation. They are counted in steps."""
     time_limit_growth: Annotated[float, Field(ge=0, le=3600)] = 0.8
-    """Seconds added to that limit in each later generation."""
+    """Seconds added to that limit in each of the paper's 99 later generations."""
+    steps_per_second: PositiveFloat = 0.34
+    """The steps that one such second stands for, times the seed radius over D_0."""
 
 
 @settings_class

@@ -143,14 +143,23 @@ def test_a_cancel_before_any_result_is_passed_on(tube):
         evo.segment(tube.stack, tube.seeds, progress=cancel_at(1))
 
 
-def test_the_paper_preset_warns_of_coarse_bounds_and_of_its_clock(tube):
-    heard = []
-    paper = PaperSettings(time_limit=1e-9, time_limit_growth=0)
-    result = evo.segment(tube.stack, tube.seeds, progress=heard.append, paper=paper, **PAPER)
+def test_the_papers_budget_grows_with_the_generations_and_warns_of_coarse_bounds(tube):
+    heard, options = [], PAPER | {"steps": 600, "paper": PaperSettings(d0_bounds=(1, 2.5))}
+    result = evo.segment(tube.stack, tube.seeds, progress=heard.append, **options)
     assert any("too coarse" in status.notice for status in heard)
     assert (result.trials["generation"] == 1).sum() == 16
-    assert "time" in set(result.trials["ending"])
-    assert "a repeat may differ" in result.describe()
+    cut = result.trials[result.trials["ending"] == "steps"]
+    travel = (cut["steps"] * cut["d0"] / result.record["seed_radius"]).groupby(cut["generation"])
+    assert travel.mean().tolist() == pytest.approx([5.1, 18.6, 32], rel=0.05)
+    assert result.record["steps"] < 150
+
+
+def test_a_checkpoint_of_another_search_is_reported_and_not_continued(tube, result):
+    heard, memory = [], Memory()
+    memory.save({"entries": [[1, result.record["first_guess"], {"value": 9.0}]]})
+    again = evo.segment(tube.stack, tube.seeds, checkpoint=memory, progress=heard.append, **QUICK)
+    assert any("another version of the search" in status.notice for status in heard)
+    pd.testing.assert_frame_equal(again.trials, result.trials)
 
 
 def test_a_second_seed_in_a_cell_keeps_its_row(tube):

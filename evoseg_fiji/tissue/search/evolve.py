@@ -15,6 +15,8 @@ from evoseg_fiji.engines.protocol import Poll
 from evoseg_fiji.tissue.search.runner import Runner, Score, Scored
 from evoseg_fiji.tissue.search.strategies import Strategy
 
+SEARCH_VERSION = 2
+"""To be raised whenever the same individual would get another score."""
 HISTORY_COLUMNS = ["generation", "evaluations", "best_fitness", "mean_fitness", *Params._fields]
 TRIAL_COLUMNS = ["generation", *Params._fields, "fitness", "ending", "steps", "surfels", "cells"]
 
@@ -91,8 +93,14 @@ def evolve(
     Search
         Every evaluation; after a cancel, with `complete` false.
     """
-    state = (checkpoint.load() if checkpoint else None) or {"entries": []}
-    known = {(g, Params(**params)): Score(**score) for g, params, score in state["entries"]}
+    state, known = checkpoint.load() if checkpoint else None, {}
+    if state and state.get("search") == SEARCH_VERSION:
+        known = {(g, Params(**params)): Score(**score) for g, params, score in state["entries"]}
+    elif state:
+        notice = (
+            "The checkpoint is from another version of the search, so the search starts afresh."
+        )
+        progress(Progress("Preparing", notice=notice))
     search = Search(resumed_from=max((generation for generation, _ in known), default=0))
     started, resumed, total = time.perf_counter(), len(known), strategy.generations
     try:
@@ -110,7 +118,7 @@ def evolve(
             strategy.optimiser.tell(_record(search, strategy, generation, individuals))
             if checkpoint and generation > search.resumed_from:
                 entries = [(g, p._asdict(), s._asdict()) for g, p, s in search.evaluations]
-                checkpoint.save({"entries": entries})
+                checkpoint.save({"search": SEARCH_VERSION, "entries": entries})
     except KeyboardInterrupt:
         if not search.evaluations:
             raise
@@ -127,15 +135,18 @@ def _evaluate(
     known: dict[tuple[int, Params], Score],
     poll: Poll,
 ) -> None:
-    """Run the individuals that are new, or that the clock cut before."""
-    scores = search.scores
+    """Run the individuals that are new, or that may now grow for longer than before."""
+    scores, trials = search.scores, {p: strategy.trial(p, generation) for p in individuals}
     wanted = [
-        p for p in dict.fromkeys(individuals) if p not in scores or scores[p].ending == "time"
+        params
+        for params, trial in trials.items()
+        if (old := scores.get(params)) is None
+        or (old.ending in ("steps", "time") and old.steps < trial.steps)
     ]
     for start in range(0, len(wanted), runner.at_once):
         some = wanted[start : start + runner.at_once]
         missing = [params for params in some if (generation, params) not in known]
-        results = runner.run([strategy.trial(params, generation) for params in missing], poll)
+        results = runner.run([trials[params] for params in missing], poll)
         for params, result in zip(missing, results, strict=True):
             known[generation, params] = result.score
             if search.best_run is None or result.score.value > search.best_run[1].score.value:

@@ -84,7 +84,7 @@ class GuidedSearch:
 
 
 class PaperSearch:
-    """Applied Sciences 2021, 11, 6410: all seeds, volume as fitness, and a growing time limit."""
+    """Applied Sciences 2021, 11, 6410: all seeds, volume as fitness, and a budget that grows."""
 
     by_volume, finalists = True, 1
 
@@ -110,12 +110,15 @@ class PaperSearch:
 
     def trial(self, params: Params, generation: int) -> Trial:
         trial, paper = self._problem.trial(params, self.seeds), self._problem.settings.paper
-        limit = paper.time_limit + paper.time_limit_growth * (generation - 1)  # Equation 1
-        return replace(trial, time_limit=min(limit, trial.time_limit))
+        share = (generation - 1) / (self.generations - 1) if self.generations > 1 else 1
+        seconds = paper.time_limit + paper.time_limit_growth * 99 * share  # Equation 1
+        # A step is in proportion to D_0, so this lets every individual travel equally far.
+        steps = round(seconds * paper.steps_per_second * self._problem.radius / params.d0)
+        return replace(trial, steps=min(steps, trial.steps))
 
     def final_trial(self, params: Params, score: Score | None) -> Trial:
         trial = self._problem.trial(params, self.seeds, final=True)
-        return replace(trial, steps=score.steps) if score and score.ending == "time" else trial
+        return replace(trial, steps=score.steps) if score else trial
 
     def fitnesses(self, scores: Sequence[Score]) -> Array:
         return volume_times_count(*np.array([(s.value, s.cells) for s in scores]).T)
