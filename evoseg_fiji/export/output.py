@@ -52,16 +52,23 @@ class Result(Protocol):
         """The image's row in `summary.csv`."""
 
 
-def save_result(result: Result, folder: str | Path, *, overwrite: bool = False) -> Path:
-    """Write `result` into `folder`, and its row into the `summary.csv` beside that folder."""
+def save_result(
+    result: Result, folder: str | Path, *, overwrite: bool = False, edited: bool = False
+) -> Path:
+    """Write `result` into `folder`, and its row into the `summary.csv` beside that folder.
+
+    With `edited`, the folder holds an earlier state of this very result. It then still counts as
+    finished for the batch that made it, and files that the user changed are kept under new names.
+    """
     folder = Path(folder)
     output = Output(folder.parent)
     with output.locked():
-        if not overwrite:
+        if not (overwrite or edited):
             output.refuse_foreign_summary()
             if ResultFolder(folder).ours or output.checkpoint(folder.name).stored_key():
                 raise ConflictError(f"{folder} holds an earlier result.")
-        row = output.publish(folder.name, result, {}, overwrite)
+        notes = ResultFolder(folder).notes if edited else {}
+        row = output.publish(folder.name, result, notes, overwrite or edited)
         output.checkpoint(folder.name).delete()
         output.summarise({folder.name: row})
     return folder
