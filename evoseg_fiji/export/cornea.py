@@ -39,7 +39,7 @@ def write_field(folder: Path, field: Field) -> None:
     keep_state(folder, {"cells": field.cells}, arrays)
     write_rois(folder / "polygons.zip", polygon_rois(field))
     draw_overlay(field).save(folder / "overlay.png", compress_level=1)
-    write_field_report(folder / "report.html", field)
+    write_field_report(folder, field)
 
 
 def read_field(stored: StoredResult, image: Any = None) -> Field:

@@ -9,7 +9,7 @@ import numpy as np
 from evoseg_fiji.core.model import Array, Params, Seeds, Stack
 from evoseg_fiji.export.meshes import write_meshes
 from evoseg_fiji.export.report.measurement import write_measurement_report
-from evoseg_fiji.export.report.segmentation import write_report
+from evoseg_fiji.export.report.segmentation import write_segmentation_report
 from evoseg_fiji.export.state import LABELS, StoredResult, keep_image, keep_state
 from evoseg_fiji.io import limeseg_state
 from evoseg_fiji.io.images import read_label_array, read_stack, write_labels
@@ -47,7 +47,7 @@ def write_tissue(folder: Path, tissue: Tissue) -> None:
         channel=settings["channel"] or 1,
         frame=settings["frame"] or 1,
     )
-    write_report(folder / "report.html", tissue)
+    write_segmentation_report(folder, tissue)
 
 
 def read_tissue(stored: StoredResult, image: Any = None) -> Tissue:
@@ -82,7 +82,7 @@ def write_measured(folder: Path, measured: Measured) -> None:
     tables = {"cells": measures.cells, "contacts": measures.contacts}
     keep_state(folder, tables, {"measured_labels": labels.data})
     write_meshes(folder / "meshes", labels)
-    write_measurement_report(folder / "report.html", labels, measures.cells, measures.tissue)
+    write_measurement_report(folder, labels, measures.cells, measured.record)
 
 
 def read_measured(stored: StoredResult, image: Any = None) -> Measured:

@@ -10,7 +10,7 @@ from roifile import ImagejRoi
 from evoseg_fiji.cornea import summary
 from evoseg_fiji.cornea.field import Field
 from evoseg_fiji.export.cornea import polygon_rois, write_field
-from evoseg_fiji.export.report.cornea import write_pooled_report
+from evoseg_fiji.export.report.cornea import field_thumbnail, write_pooled_report
 from evoseg_fiji.export.windows.show import Shown, show_cornea
 from evoseg_fiji.results.saving import BaseResult
 
@@ -72,7 +72,8 @@ class PooledCornea(CorneaResult):
     """The fields' own results."""
 
     def write(self, folder: Path) -> None:
-        write_pooled_report(folder / "report.html", self.record)
+        thumbnails = {field.name: field_thumbnail(field) for field in self.fields}
+        write_pooled_report(folder, self.record, thumbnails)
 
     def save(self, out: str | os.PathLike[str] | None = None, overwrite: bool = False) -> Path:
         """Save each field and the pool, as `CorneaField.save` does; returns the pool's folder."""

@@ -56,7 +56,7 @@ def run(folder):
 
     from evoseg_fiji.core.model import Params
     from evoseg_fiji.export.meshes import write_meshes
-    from evoseg_fiji.export.report.segmentation import write_report
+    from evoseg_fiji.export.report.segmentation import write_segmentation_report
     from evoseg_fiji.tissue.measuring.cells import measure_cells
 
     with (folder / "case.pickle").open("rb") as file:
@@ -82,7 +82,7 @@ def run(folder):
             int, params=Params(1, 1, 1)._asdict(), cells=Counter(status), tissue=measures.tissue
         ),
     )
-    write_report(folder / "report.html", result)
+    write_segmentation_report(folder, result)
     marks.append(time.perf_counter())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak /= 1e6 if sys.platform == "darwin" else 1e3

@@ -12,6 +12,7 @@ from evoseg_fiji.cornea.synthetic import make_cornea
 from evoseg_fiji.io import rois
 
 FILES = {"labels.tif", "cells.csv", "result.json", "report.html", "polygons.zip", "overlay.png"}
+FILES |= {"thumbnail.jpg", "state.npz", "image.tif"}
 
 
 def centres(field, *labels):

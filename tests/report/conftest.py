@@ -1,8 +1,12 @@
 import re
 import shutil
+from base64 import b64decode
 from contextlib import ExitStack
+from io import BytesIO
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 
@@ -31,6 +35,8 @@ def browse(chromium):
         page.on("pageerror", problems.append)
         page.on("console", lambda line: line.type == "error" and problems.append(line.text))
         page.goto(path.as_uri())
+        if page.locator("canvas").count():
+            page.wait_for_selector("body[data-ready]")
         return page
 
     with ExitStack() as contexts:
@@ -44,3 +50,31 @@ def printed_pages():
     return lambda page: max(
         len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) for paper in ("A4", "Letter")
     )
+
+
+PIXELS = """async (canvas) => {
+  await new Promise(requestAnimationFrame);
+  return canvas.toDataURL().split(",")[1];
+}"""
+
+
+@pytest.fixture
+def pixels():
+    """`pixels(canvas)` gives its RGBA array, once what was asked of the page has been drawn."""
+    return lambda canvas: np.asarray(Image.open(BytesIO(b64decode(canvas.evaluate(PIXELS)))), int)
+
+
+@pytest.fixture
+def point_at():
+    """`point_at(canvas, x, y)` moves the pointer to that canvas pixel, and reads the tooltip."""
+
+    def point(canvas, x, y, click=False):
+        scale = canvas.evaluate("(canvas) => canvas.clientWidth / canvas.width")
+        place = {"x": float(x * scale), "y": float(y * scale)}
+        canvas.hover(position=place)
+        text = canvas.page.locator("#pointed").text_content()
+        if click:
+            canvas.click(position=place)
+        return text
+
+    return point

@@ -26,6 +26,8 @@ class Series:
     name: str = ""
     """Shown in the legend, if given."""
     colour: str = BLUE
+    cell: int = 0
+    """The label of the cell that a line stands for, if it stands for one."""
 
 
 class Axis:
@@ -60,8 +62,9 @@ class Chart:
         x, y = np.concatenate(points).T
         has_bars = any(one.kind == "bars" for one in series)
         gap = float(min(np.diff(np.unique(x)), default=1)) if has_bars else 0
-        self.x = Axis(x_label, x, 58, 400, pad=gap / 2)
         self.y = Axis(y_label, np.append(y, 0) if has_bars else y, 215, 10)
+        left = 26 + 8 * max([4, *(len(text) for _, text in self.y.ticks)])
+        self.x = Axis(x_label, x, left, 400, pad=gap / 2)
         self.bar_width = round(0.88 * (self.x.place(gap) - self.x.place(0)), 1)
         self.marks = [
             (one, [(self.x.place(a), self.y.place(b)) for a, b in rows])

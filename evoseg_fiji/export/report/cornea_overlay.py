@@ -1,6 +1,5 @@
-"""The pictures of a cornea: its polygons, and its sharp area."""
+"""A cornea's image with its polygons drawn on it."""
 
-import numpy as np
 from PIL import Image, ImageDraw
 
 from evoseg_fiji.core.model import Array
@@ -14,7 +13,6 @@ COLOURS = {
     7: (0, 114, 178),
     8: (204, 121, 167),
 }
-BARE, NOT_SHARP = (213, 94, 0), (20, 30, 90)
 
 
 def colour_of(corners: int) -> tuple[int, int, int]:
@@ -32,14 +30,6 @@ def draw_overlay(field: Field, zoom: float = 1.0) -> Image.Image:
         pen.polygon(path, fill=(*colour_of(len(path) // 2), 95))
     for path in paths:
         pen.line(path + path[:2], fill=colour_of(len(path) // 2), width=thickness)
-    return picture
-
-
-def draw_sharp_area(field: Field, zoom: float) -> Image.Image:
-    """The image, tinted outside the sharp area and on bare patches."""
-    picture = _zoomed(field.image, zoom).convert("RGB")
-    for mask, colour in ((~field.sharp, NOT_SHARP), (field.bare, BARE)):
-        picture.paste(colour, mask=_zoomed(mask * np.uint8(150), zoom))
     return picture
 
 

@@ -7,25 +7,26 @@ import pandas as pd
 
 from evoseg_fiji.core.model import Stack
 from evoseg_fiji.export.report.charts import BLUE, ORANGE, Chart, Series, histogram
-from evoseg_fiji.export.report.page import write_page
-from evoseg_fiji.export.report.scene import scene
-
-SHOWN = (
-    "label|status|confidence|(volume|surface|height|apical_area|basal_area)_.*|sphericity"
-    "|touches_edge|(apical_|basal_)?neighbours|transitions|scutoid"
-)
-"""The columns of `cells.csv` that the page repeats."""
+from evoseg_fiji.export.report.page import write_report
+from evoseg_fiji.export.report.table import cell_table
+from evoseg_fiji.export.report.volume import Volume, draw_thumbnail
 
 
 def write_measurement_report(
-    path: Path, labels: Stack, cells: pd.DataFrame, tissue: dict[str, Any]
+    folder: Path, labels: Stack, cells: pd.DataFrame, record: dict[str, Any]
 ) -> None:
-    write_page(
-        path,
+    """Write `report.html` and `thumbnail.jpg`."""
+    volume = Volume(labels)
+    volume.add(None, labels.data)
+    write_report(
+        folder,
         "measurement.html",
+        draw_thumbnail(None, labels.data),
         title=f"Measures of {labels.name}",
-        scenes={"Cells": scene(labels, len(cells))},
-        measures=measures_section(cells, tissue),
+        record=record,
+        stack=volume.data(),
+        table=cell_table(cells),
+        measures=measures_section(cells, record["tissue"]),
     )
 
 
@@ -49,9 +50,4 @@ def measures_section(cells: pd.DataFrame, tissue: dict[str, Any]) -> dict[str, A
             counts = tissue[f"{side}_polygons"]
             bars = Series(list(map(int, counts)), list(counts.values()), "bars", colour=colour)
             charts.append(Chart(f"{side.title()} polygons", "Sides", "Interior cells", [bars]))
-    return {
-        "facts": facts,
-        "charts": charts,
-        "notes": tissue["notes"],
-        "table": cells.filter(regex=f"^({SHOWN})$"),
-    }
+    return {"facts": facts, "charts": charts, "notes": tissue["notes"]}

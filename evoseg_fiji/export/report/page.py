@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from collections.abc import Iterable
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from evoseg_fiji.core.model import Array
+THUMBNAIL = 400
+"""The longer side of `thumbnail.jpg`, in pixels."""
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -19,19 +21,31 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     path.write_text(_environment().get_template(template).render(values), encoding="utf-8")
 
 
-def picture(pixels: Array, *, lossy: bool = False, palette: Array | None = None) -> str:
-    """An 8-bit grey, RGB or RGBA array as the `src` of an image. `lossy` suits photographs.
+def write_report(folder: Path, template: str, thumbnail: bytes, **values: Any) -> None:
+    """Write a result's `report.html`, and the `thumbnail.jpg` that stands for it in other pages."""
+    write_page(folder / "report.html", template, **values)
+    (folder / "thumbnail.jpg").write_bytes(thumbnail)
 
-    With a `palette` of 8-bit RGBA rows, the pixels are indices into it.
-    """
-    buffer, image = io.BytesIO(), Image.fromarray(pixels)
-    if palette is not None:
-        image.putpalette(palette.tobytes(), "RGBA")
-    if lossy:
-        image.save(buffer, "jpeg", quality=88, subsampling=0)
-    else:
-        image.save(buffer, "png", compress_level=3)
-    return f"data:image/{'jpeg' if lossy else 'png'};base64,{encode(buffer.getvalue())}"
+
+def compress(image: Image.Image, quality: int | None = None) -> bytes:
+    """A JPEG file of this quality, or without one a PNG file."""
+    buffer = io.BytesIO()
+    image.save(buffer, "jpeg" if quality else "png", quality=quality, compress_level=1)
+    return buffer.getvalue()
+
+
+def picture(image: Image.Image, quality: int | None = None) -> str:
+    """The same as the `src` of an image."""
+    return data_url(compress(image, quality), "jpeg" if quality else "png")
+
+
+def data_url(image_file: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{encode(image_file)}"
+
+
+def css(colour: Iterable[int]) -> str:
+    """Red, green and blue from 0 to 255, as a page names them."""
+    return "#" + bytes(colour).hex()
 
 
 def encode(data: bytes) -> str:
@@ -62,4 +76,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["number"] = number
+    environment.filters["whole"] = lambda value: "–" if value is None else f"{value:,.0f}"
+    environment.filters["percent"] = lambda value: "–" if value is None else f"{value:.1f}%"
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

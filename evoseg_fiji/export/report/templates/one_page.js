@@ -1,0 +1,13 @@
+// Shrinks a long certificate until it fits one sheet of A4 or Letter, but never below 60%.
+const [WIDTH, HEIGHT, PIXELS_PER_MM] = [190, 255, 96 / 25.4];
+
+addEventListener("beforeprint", () => {
+  const [rules, sheet] = [document.getElementById("print"), document.body];
+  rules.media = "all"; // to measure the page as it will be printed
+  for (let zoom = 1; zoom > 0.59; zoom -= 0.04) {
+    sheet.style.cssText = `zoom: ${zoom}; width: ${WIDTH / zoom}mm`;
+    if (sheet.offsetHeight * zoom < HEIGHT * PIXELS_PER_MM) break;
+  }
+  rules.media = "print";
+});
+addEventListener("afterprint", () => (document.body.style.cssText = ""));
