@@ -13,12 +13,14 @@ from evoseg_fiji.api.inputs import (
     files_among,
     read_channel,
     read_matching,
+    readable,
 )
 from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.engines.choice import resolve
 from evoseg_fiji.fiji.convert import seeds_from_fiji
 from evoseg_fiji.io.label_checks import checked_cells
+from evoseg_fiji.io.lumen import read_lumen
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.results.segmentation import Segmentation
 from evoseg_fiji.tissue.pipeline import segment_stack
@@ -58,7 +60,7 @@ def segment(
     truth
         Reference labels. They are reported on and never steer the search.
     lumen
-        A mask of the lumen, for the measures of an epithelium.
+        A mask of the lumen, a dab in it, or points in any form that seeds may have.
     workers, client
         Spread individuals over this many processes, or over a Dask cluster.
     progress
@@ -97,7 +99,7 @@ def segment(
         true = read_matching(truth, stack.data.shape, "truth", settings.frame)
         true = checked_cells(true, "The truth")[0]
     if lumen is not None:
-        hollow = read_matching(lumen, stack.data.shape, "lumen mask", settings.frame)
+        hollow = read_lumen(readable(lumen), stack, settings.frame, settings.seed_units)
 
     tissue = segment_stack(
         stack,

@@ -22,6 +22,11 @@ def is_folder(path: Path) -> bool:
     return path.is_dir() and path.suffix.lower() != ".zarr"
 
 
+def is_image(path: Path) -> bool:
+    """Whether `path` is named like an image, or is a folder."""
+    return path.suffix.lower() in IMAGE_SUFFIXES or path.is_dir()
+
+
 def image_name(path: Path) -> str:
     """A folder's name, or a file's without its extension; `.ome.tif` is one extension."""
     if is_folder(path):

@@ -120,6 +120,23 @@ def read_stack(
     )
 
 
+def read_channels(source: Any, frame: int | None = None) -> dict[int, Array]:
+    """Every channel of one frame as a (z, y, x) array, by its number from 1. Grey RGB has one."""
+    if isinstance(source, Stack):
+        return {1: source.data}
+    with pixels.open_source(source) as opened:
+        opened = opened if frame is None else pixels.as_film(opened)
+        time = pixels.pick(opened, opened.size("T"), frame, "frame")
+        loaded = [pixels.load(opened, {"T": time, "C": c}) for c in range(opened.size("C"))]
+    channels = []
+    for data in loaded:
+        try:
+            channels.append(pixels.intensities(opened, data, None))
+        except InputError:  # its colours differ
+            channels += list(np.moveaxis(pixels.colours(opened, data), -1, 0))
+    return dict(enumerate(channels, 1))
+
+
 def read_label_array(source: Any, frame: int | None = None) -> Array:
     """A label image or mask as whole numbers, (z, y, x) or (y, x). It needs no calibration.
 

@@ -167,14 +167,15 @@ def _find_header(name: str, text: str, known: Collection[str]) -> tuple[str, int
 
 def write_table(path: str | Path, table: pd.DataFrame) -> None:
     """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    table = table.rename(columns=_as_text)
+    table = table.rename(columns=as_text)
     for name in table.columns:
         if not pd.api.types.is_numeric_dtype(table[name]):
-            table[name] = pd.Series(map(_as_text, table[name]), table.index, dtype=object)
+            table[name] = pd.Series(map(as_text, table[name]), table.index, dtype=object)
     table.to_csv(path, index=False, lineterminator="\r\n", errors="backslashreplace")
 
 
-def _as_text(cell: object) -> object:
+def as_text(cell: object) -> object:
+    """A cell for a CSV file, with an apostrophe if a spreadsheet would run it as a formula."""
     text = str(cell) if isinstance(cell, Path) else cell
     if not isinstance(text, str) or text in ("+", "-") or _NUMBER.fullmatch(text):
         return text

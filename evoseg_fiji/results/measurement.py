@@ -31,7 +31,7 @@ class Measurement(Measured, BaseResult):
         tissue = self.measures.tissue
         unit = "µm" if self.labels.pixel_size else "pixels, as the pixel size is unknown"
         sentences = [f"{tissue['cells']} cells, measured in {unit}."]
-        if tissue.get("interior_cells"):
+        if tissue.get("scutoid_share") is not None:
             sentences.append(
                 f"{tissue['scutoid_share']:.0%} of the layer's {tissue['interior_cells']} "
                 "interior cells are scutoids."

@@ -12,7 +12,7 @@ from evoseg_fiji.tissue.coverage import find_coverage
 from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL, confidence
 from evoseg_fiji.tissue.limits import check_scale
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
-from evoseg_fiji.tissue.measuring.cells import measure_cells
+from evoseg_fiji.tissue.measuring.cells import measure_cells, with_measures
 from evoseg_fiji.tissue.model import Tissue
 from evoseg_fiji.tissue.notices import count_statuses
 from evoseg_fiji.tissue.search.evolve import StateStore
@@ -148,4 +148,4 @@ def _cell_table(
         "regrown": regrown,
         "double_of": pd.Series(double_of, dtype="Int64").replace(0, pd.NA),
     }
-    return pd.DataFrame(columns).merge(measures, "left", "label")
+    return with_measures(pd.DataFrame(columns), measures)

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from skimage.segmentation import find_boundaries
 from evoseg_fiji import InputError
 from evoseg_fiji.core.model import Stack
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measuring.cells import measure_cells
+from evoseg_fiji.tissue.measuring.cells import measure_cells, with_measures
 
 INNER, OUTER, RING, AROUND = 10, 26, 14, 8
 
@@ -109,7 +111,12 @@ def test_the_lumen_that_is_found_is_the_true_one_also_in_a_coiled_tube():
     labels = Stack(tube.truth, 1.5)
     found, given = measure_cells(labels), measure_cells(labels, lumen=tube.lumen)
     assert found.tissue["interior_cells"] == 300
-    pd.testing.assert_frame_equal(found.cells, given.cells)
+    pd.testing.assert_frame_equal(
+        *(m.cells.filter(regex="label|volume") for m in (found, given)), check_like=True
+    )
+    assert found.cells["apical_area_px2"].sum() == pytest.approx(
+        given.cells["apical_area_px2"].sum(), rel=0.02
+    )
 
 
 @pytest.mark.parametrize("margin", [0, 8])
@@ -117,7 +124,7 @@ def test_a_mask_painted_too_small_fills_the_lumen(margin):
     labels, lumen = brick_tube(margin=margin)
     loose = ndimage.binary_erosion(lumen, iterations=3)
     cells, exact = (measure_cells(Stack(labels, 1), lumen=mask).cells for mask in (loose, lumen))
-    assert cells[cells["interior"]].equals(exact[exact["interior"]])
+    pd.testing.assert_frame_equal(cells[cells.interior], exact[exact.interior], rtol=0.01)
 
 
 def test_a_dab_above_a_sheet_marks_that_whole_side():
@@ -126,8 +133,76 @@ def test_a_dab_above_a_sheet_marks_that_whole_side():
     dab = np.zeros_like(above)
     dab[:2, 30:36, 30:36] = True
     cells, exact = (measure_cells(Stack(labels, 1), lumen=mask).cells for mask in (dab, above))
-    assert cells["apical_area_px2"].sum() == 72**2
+    assert cells["apical_area_px2"].sum() == pytest.approx(72**2)
     assert cells.equals(exact)
+
+
+def test_one_point_marks_the_lumen_of_large_cells():
+    centres = np.random.default_rng(0).uniform(0, 120, (9, 2))
+    labels, above = sheet(centres, centres, 120)
+    point = np.zeros_like(above)
+    point[0, 60, 60] = True
+    cells = measure_cells(Stack(labels, 1), lumen=point).cells
+    assert cells["apical_area_px2"].sum() == pytest.approx(120**2)
+
+
+def test_a_cell_that_grazes_the_first_slice_stays_in_the_statistics():
+    labels, _ = brick_tube()
+    whole, grazed, cut = (measure_cells(Stack(labels[z:], 1)).cells for z in (0, 5, 12))
+    assert (grazed["touches_edge"] & grazed["interior"]).any()
+    for column in ("interior", "basal_neighbour_labels"):
+        assert grazed[column].equals(whole[column])
+    assert grazed["basal_area_px2"].tolist() == pytest.approx(whole["basal_area_px2"], rel=0.06)
+    assert not (cut["interior"] & (cut["voxels"] < 0.9 * whole["voxels"])).any()
+    assert cut["cut"].sum() > whole["cut"].sum()
+
+
+def test_ragged_borders_and_slits_leave_the_figures_alone():
+    labels, _ = brick_tube()
+    shift = np.random.default_rng(0).normal(0, 0.35, (3, *labels.shape))
+    ragged = ndimage.map_coordinates(
+        labels, np.indices(labels.shape) + shift, order=0, mode="nearest"
+    )
+    ragged[:, :30, 3 * RING] = 0
+    clean, noisy = (measure_cells(Stack(image, 1)) for image in (labels, ragged))
+    assert noisy.tissue["interior_cells"] >= 30
+    assert noisy.tissue["mean_transitions"] < 0.1
+    areas = [m.cells["apical_area_px2"].median() for m in (clean, noisy)]
+    assert areas[1] == pytest.approx(areas[0], rel=0.05)
+
+
+def test_a_doubtful_lumen_is_said_and_gives_no_scutoids():
+    labels, lumen = brick_tube()
+    measures = measure_cells(Stack(labels, 1), lumen=lumen, lumen_given=False, lumen_doubt=0.7)
+    assert measures.tissue["lumen_doubtful"] and "lumen is doubtful" in measures.tissue["notes"][0]
+    assert measures.tissue["scutoid_share"] is measures.tissue["mean_transitions"] is None
+    assert measures.cells["scutoid"].isna().all()
+
+
+def test_a_cyst_whose_cells_have_taken_the_lumen_is_doubtful():
+    voxels = np.moveaxis(np.indices((56, 56, 56)), 0, -1) - 27.5
+    radius = np.linalg.norm(voxels, axis=-1)
+    corners = np.argwhere(np.ones((2, 2, 2))) - 0.5
+    labels = (1 + cKDTree(corners).query(voxels)[1]) * ((radius < 26) & (radius > 4))
+    tissue = measure_cells(Stack(labels, 1)).tissue
+    assert tissue["lumen_doubtful"] and tissue["scutoid_share"] is None
+
+
+def test_solid_tissue_with_empty_corners_is_no_epithelium():
+    voxels = np.moveaxis(np.indices((40, 80, 80)), 0, -1)
+    centres = np.random.default_rng(0).uniform(0, (40, 80, 80), (40, 3))
+    distance, nearest = cKDTree(centres).query(voxels)
+    assert not measure_cells(Stack((1 + nearest) * (distance < 14), 1)).tissue["single_layer"]
+
+
+def test_interior_selects_rows_also_with_lost_cells_and_after_saving():
+    labels, _ = brick_tube()
+    labels[30, 40:43, 40:43] = 99  # a speck that spans nothing
+    table = with_measures(
+        pd.DataFrame({"label": [20, 99, 500]}), measure_cells(Stack(labels, 1)).cells
+    )
+    for cells in (table, pd.read_csv(io.StringIO(table.to_csv(index=False)))):
+        assert cells[cells.interior]["label"].tolist() == [20]
 
 
 def test_a_mask_overrides_a_label_that_fills_the_lumen():

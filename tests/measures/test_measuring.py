@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from scipy.ndimage import distance_transform_edt
 
 from evoseg_fiji import InputError
 from evoseg_fiji.core.model import Stack
@@ -81,3 +82,12 @@ def test_voxels_with_no_data_count_as_beyond_the_edge(tube):
     padded = measure_cells(Stack(np.pad(cut, border), 2), no_data=no_data).cells
     assert plain["touches_edge"].any()
     pd.testing.assert_frame_equal(padded, plain, rtol=0.02)
+
+
+def test_the_lumen_may_be_a_point_in_an_array_or_a_table(tube, tmp_path):
+    z, y, x = np.unravel_index(distance_transform_edt(tube.lumen).argmax(), tube.lumen.shape)
+    (tmp_path / "lumen.csv").write_text(f"x,y,z\n{x},{y},{z}")
+    for lumen in ((z, y, x), [[z, y, x]], tmp_path / "lumen.csv"):
+        assert measure(tube.truth, lumen=lumen, z_scale=2).measures.tissue["interior_cells"] == 12
+    with pytest.raises(InputError, match="above 0 everywhere"):
+        measure(tube.truth, lumen=tube.lumen + 1, z_scale=2)

@@ -43,7 +43,9 @@ def measures_section(cells: pd.DataFrame, tissue: dict[str, Any]) -> dict[str, A
     if tissue["single_layer"] and tissue["interior_cells"]:
         facts |= {
             "Interior cells": tissue["interior_cells"],
-            "Scutoids among them": f"{tissue['scutoid_share']:.0%}",
+            "Scutoids among them": "not given"
+            if tissue["scutoid_share"] is None
+            else f"{tissue['scutoid_share']:.0%}",
             "Apico-basal transitions per cell": tissue["mean_transitions"],
         }
         for side, colour in (("apical", BLUE), ("basal", ORANGE)):

@@ -8,9 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.io.images import inspect_image, read_label_array, read_labels
+from evoseg_fiji.io.images import (
+    count_frames,
+    inspect_image,
+    read_channels,
+    read_label_array,
+    read_labels,
+)
 from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.limeseg_state import State, is_state, read_state
+from evoseg_fiji.io.lumen import read_lumen
 from evoseg_fiji.tissue.measuring.agreement import Comparison, compare_labels
 
 if TYPE_CHECKING:
@@ -44,9 +51,10 @@ def measure(
     source
         What to measure. A state folder's cells are the insides of its surfaces.
     lumen
-        A mask of the lumen, as a file or an array. Default: found from the labels.
+        A mask, a dab or points, as a file or an array. Default: found from the labels.
     image
-        The stack that was segmented, for its calibration and a state folder's size.
+        The stack that was segmented, for its intensities, its calibration and a state
+        folder's size.
     frame
         The frame of a film or a state folder, from 1. Needed if it has several.
     z_scale, pixel_size
@@ -57,16 +65,20 @@ def measure(
 
     settings = {"z_scale": z_scale, "pixel_size": pixel_size, "frame": frame}
     record: dict[str, Any] = {"complete": True, "settings": settings}
-    shape = None
+    shape, channels, own_frame = None, None, frame
     if image is not None:
         info = inspect_image(image, pixel_size)
         z_scale, pixel_size = info.z_scale if z_scale is None else z_scale, info.pixel_size
         shape = info.shape
+        if frame is not None or info.frames == 1:
+            channels = read_channels(image, frame if count_frames(image) > 1 else None)
     if state := _state(source, frame):
         name = Path(source).resolve().name
         source = Stack(_inside(state, shape or state.shape), state.z_scale, name=name)
         record["limeseg"] = {**state.params._asdict(), "frame": state.frame, "cells": state.names}
-    labels = read_labels(source, frame=frame, z_scale=z_scale, pixel_size=pixel_size)
+    elif image is not None and not isinstance(source, Stack) and count_frames(source) == 1:
+        own_frame = None
+    labels = read_labels(source, frame=own_frame, z_scale=z_scale, pixel_size=pixel_size)
     if shape not in (None, labels.data.shape):
         raise InputError(
             f"The image has the shape {shape} and the labels {labels.data.shape}. "
@@ -74,8 +86,8 @@ def measure(
         )
     data, notes = checked_cells(labels.data, labels.name)
     labels = replace(labels, data=data)
-    lumen = None if lumen is None else read_label_array(lumen, frame)
-    measures = measure_cells(labels, lumen=lumen)
+    lumen = None if lumen is None else read_lumen(lumen, labels, frame)
+    measures = measure_cells(labels, lumen=lumen, channels=channels)
     measures.tissue["notes"] += notes
     record |= {
         "z_scale": labels.z_scale,

@@ -1,6 +1,6 @@
-"""The size, shape and neighbours of each cell in a label image."""
+"""The size, shape, neighbours and intensities of each cell in a label image."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +9,23 @@ import pandas as pd
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.core.regions import Box, ball_diameter, cell_boxes
-from evoseg_fiji.tissue.measuring.epithelium import Epithelium, describe_layer, why_no_layer
+from evoseg_fiji.core.regions import ball_diameter, cell_boxes
+from evoseg_fiji.tissue.measuring import epithelium
 from evoseg_fiji.tissue.measuring.gaps import bridge_gaps, typical_gap
-from evoseg_fiji.tissue.measuring.lumen import find_sides
-from evoseg_fiji.tissue.measuring.walls import EDGE, LUMEN, OUTSIDE, Walls, find_walls
+from evoseg_fiji.tissue.measuring.lumen import Sides, find_sides
+from evoseg_fiji.tissue.measuring.survey import Survey, unit_of
 
-Columns = dict[str, Any]
+FLAGS = ("touches_edge", "cut", "interior")
+"""The columns that are never empty, so that `cells[cells.interior]` works."""
+_COLUMN_ORDER = (
+    "voxels|volume|surface|centroid|axis|direction|sphericity|touches_edge|cut",
+    "neighbour",
+    "contact_area",
+    "apical_area|basal_area|height",
+    "apical_n|basal_n|transitions|scutoid",
+    "interior",
+    "intensity",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,11 +33,13 @@ class Measures:
     """Names end in their unit: `_um`, `_um2` and `_um3`, or `_px` and so on with no pixel size."""
 
     cells: pd.DataFrame
-    """One row per label, ascending. Counts and flags have pandas' nullable types."""
+    """One row per label, ascending. Counts have pandas' nullable type."""
     contacts: pd.DataFrame
     """One row per pair of cells that touch."""
     tissue: dict[str, Any]
     """Figures for all cells together, and `notes` on what was left out; fit for JSON."""
+    sides: Sides | None = None
+    """Where a single layer has its lumen. It saves `remeasure` from finding that again."""
 
 
 def single_figures(tissue: dict[str, Any]) -> dict[str, Any]:
@@ -35,184 +47,138 @@ def single_figures(tissue: dict[str, Any]) -> dict[str, Any]:
     return {key: v for key, v in tissue.items() if not isinstance(v, dict | list)}
 
 
-class _Units:
-    """Turns xy pixels, and their powers, into a named column."""
+def with_measures(table: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    """`table`, which has a `label` column, followed by the measures of those cells.
 
-    def __init__(self, pixel_size: float | None) -> None:
-        self.name, self._scale = ("um", pixel_size) if pixel_size else ("px", 1.0)
-
-    def __call__(self, name: str, values: Iterable[float], power: int = 1) -> Columns:
-        suffix = self.name + (str(power) if power > 1 else "")
-        return {f"{name}_{suffix}": np.fromiter(values, float) * self._scale**power}
+    A label with no voxels gets empty measures, and false in the `FLAGS`.
+    """
+    table = table.merge(cells, "left", "label")
+    return table.assign(**{flag: table[flag].eq(True) for flag in FLAGS if flag in cells})
 
 
 def measure_cells(
-    labels: Stack, *, lumen: Array | None = None, no_data: Array | None = None
+    labels: Stack,
+    *,
+    lumen: Array | None = None,
+    lumen_given: bool = True,
+    lumen_doubt: float = 0.0,
+    no_data: Array | None = None,
+    channels: Mapping[int, Array] | None = None,
 ) -> Measures:
     """Measure every label above 0. docs/measures.md defines the columns.
 
-    The apical and basal columns are present only if the cells form a single layer between a lumen
-    and the outside; otherwise `tissue["notes"]` says why. `lumen` is non-zero in the lumen, or
-    over the apical side of a flat sheet. Without it the lumen is found from the labels.
-    Voxels that are true in `no_data` were never imaged, and count as beyond the image's edge.
+    Parameters
+    ----------
+    labels
+        Whole numbers, indexed (z, y, x), with their calibration.
+    lumen
+        Non-zero in some or all of the lumen, or over the apical side of a flat sheet. Without it
+        the lumen is found from the labels.
+    lumen_given
+        Whether `lumen` is the user's word, which overrides the labels, or only an estimate.
+    lumen_doubt
+        From 0 to 1. Above 0.5 the lumen is reported as doubtful.
+    no_data
+        True in voxels that were never imaged. They count as beyond the image's edge.
+    channels
+        Images in the shape of the labels, by their number, whose mean intensities are wanted.
 
+    Returns
+    -------
+    Measures
+        The apical and basal columns are present only if the cells form a single layer between a
+        lumen and the outside; otherwise `tissue["notes"]` says why.
+
+    Examples
+    --------
     >>> cube = Stack(np.ones((4, 8, 8), int), z_scale=2, pixel_size=0.5)
     >>> measure_cells(cube).cells[["volume_um3", "surface_um2"]].to_numpy()
     array([[64., 96.]])
     """
-    if lumen is not None:
-        lumen = _checked_mask(lumen, labels)
-    units, boxes, notes = _Units(labels.pixel_size), cell_boxes(labels.data), []
-    moments = _moments(labels, boxes)
-    diameter = ball_diameter(_typical(moments[0]) * labels.z_scale)
-
-    joined, joined_boxes = labels, boxes
+    lumen = lumen_mask(lumen, lumen_given, labels.data)
+    lumen_given = lumen_given and lumen is not None
+    boxes, joined, notes = cell_boxes(labels.data), labels, []
+    sizes = [np.count_nonzero(labels.data[box] == label) for label, box in boxes.items()]
+    diameter = typical_diameter(np.array(sizes), labels.z_scale)
     if gap := typical_gap(labels, diameter):
         joined = replace(labels, data=bridge_gaps(labels, gap))
-        joined_boxes = cell_boxes(joined.data)
+        boxes = cell_boxes(joined.data)
         notes.append(
             f"Adjacent cells are about {gap:g} px apart, so neighbours, contacts and the "
             "epithelium were measured with those gaps closed."
         )
-    walls, layer = _survey(joined, joined_boxes, diameter, lumen, no_data, notes)
-    own_walls = walls
-    if gap or lumen is not None:
-        edge = None if no_data is None else np.int8(EDGE) * (no_data & (labels.data == 0))
-        own_walls = {cell: find_walls(labels, cell, box, edge) for cell, box in boxes.items()}
+    sides = find_sides(joined, diameter, lumen, no_data)
+    survey = Survey(labels, joined.data, sides, lumen, no_data, channels or {})
+    if sides.spanning <= epithelium.SHARE_OF_ALL / 2 * len(boxes):
+        reason: str | None = "hardly any cell reaches from a lumen to the outside"
+    else:
+        cells, seen = survey.measure(boxes)
+        reason = epithelium.why_no_layer(cells, lumen_given)
+    doubt = None
+    if reason:
+        advice = "" if lumen_given else " If this is a single layer, give a lumen mask."
+        notes.append(f"There are no apical and basal measures, because {reason}.{advice}")
+        survey = replace(survey, sides=None)
+        cells, seen = survey.measure(boxes)
+    elif lumen_doubt > 0.5:
+        doubt = "the image does not show it clearly"
+    else:
+        doubt = epithelium.why_doubtful(cells)
+    if doubt:
+        notes.append(
+            f"The lumen is doubtful, because {doubt}. Scutoids and transitions are left out; "
+            "check the apical measures, or mark the lumen with --lumen."
+        )
+    return tabulate(cells, survey.pairs(seen), survey, bool(doubt), notes)
 
-    contacts = _contact_areas(walls)
-    columns = {
-        "label": np.array(list(boxes), np.int64),
-        **_shape_columns(moments, list(own_walls.values()), labels.z_scale, units),
-        **_neighbour_columns("", [touching.keys() for touching in contacts.values()]),
-        **units("contact_area", (sum(touching.values()) for touching in contacts.values()), 2),
-    }
-    cells = pd.DataFrame(columns)
-    if layer:
-        cells = cells.merge(_layer_table(layer, walls, units), on="label", how="left")
-    whole = cells.loc[~cells["touches_edge"], f"volume_{units.name}3"]
+
+def tabulate(
+    cells: pd.DataFrame, contacts: pd.DataFrame, survey: Survey, doubtful: bool, notes: list[str]
+) -> Measures:
+    """Add to each cell's own measures all that follows from the table of contacts."""
+    unit = unit_of(survey.labels)
+    cells = cells.astype({flag: bool for flag in FLAGS if flag in cells})
+    ends = pd.concat([contacts.set_index(end)[f"area_{unit}2"] for end in ("label", "neighbour")])
+    cells[f"contact_area_{unit}2"] = ends.groupby(level=0).sum().reindex(cells.index, fill_value=0)
+    cells = cells.join(
+        epithelium.neighbour_columns("", epithelium.neighbours_of(contacts), cells.index)
+    )
+    whole = cells.loc[~cells["cut"], f"volume_{unit}3"]
     tissue = {
         "cells": len(cells),
-        "cells_at_edge": len(cells) - len(whole),
-        f"median_volume_{units.name}3": float(whole.median()) if len(whole) else None,
-        "single_layer": layer is not None,
-        **(layer.summary() if layer else {}),
-        "notes": notes,
+        "cells_at_edge": int(cells["touches_edge"].sum()),
+        "cells_cut": len(cells) - len(whole),
+        f"median_volume_{unit}3": float(whole.median()) if len(whole) else None,
+        "single_layer": survey.sides is not None,
     }
-    return Measures(cells, _contact_table(contacts, layer, units), tissue)
+    if survey.sides is not None:
+        cells = cells.join(epithelium.layer_columns(cells, contacts, doubtful))
+        tissue |= {"lumen_doubtful": doubtful, **epithelium.layer_figures(cells)}
+    order = [
+        name for group in _COLUMN_ORDER for name in cells.columns[cells.columns.str.match(group)]
+    ]
+    return Measures(cells[order].reset_index(), contacts, {**tissue, "notes": notes}, survey.sides)
 
 
-def _checked_mask(lumen: Array, labels: Stack) -> Array:
-    if lumen.shape != labels.data.shape:
+def lumen_mask(lumen: Array | None, given: bool, labels: Array) -> Array | None:
+    """A user's lumen, checked; or the part of an estimate that no cell has taken, if any."""
+    if lumen is None:
+        return None
+    if lumen.shape != labels.shape:
         raise InputError(
-            f"The lumen mask has the shape {lumen.shape} and the labels {labels.data.shape}. "
+            f"The lumen mask has the shape {lumen.shape} and the labels {labels.shape}. "
             "Give a mask of the same stack."
         )
-    if not lumen.any():
+    lumen = lumen.astype(bool, copy=False) if given else np.logical_and(lumen, labels == 0)
+    if lumen.any():
+        return lumen
+    if given:
         raise InputError("The lumen mask is 0 everywhere. Mark the lumen with a value above 0.")
-    return lumen.astype(bool, copy=False)
+    return None
 
 
-def _typical(sizes: Array) -> float:
-    """The size of the cell that the median voxel is in; specks do not count."""
-    ordered = np.sort(sizes)
-    return float(ordered[ordered.cumsum() >= ordered.sum() / 2][0]) if len(sizes) else 1.0
-
-
-def _moments(labels: Stack, boxes: dict[int, Box]) -> tuple[Array, Array, Array]:
-    """Each cell's voxel count, centroid and covariance, the last two in (z, y, x) xy pixels."""
-    spacing = np.array(labels.spacing)
-    voxels, centroids = np.empty(len(boxes), np.int64), np.empty((len(boxes), 3))
-    covariances = np.empty((len(boxes), 3, 3))
-    for row, (label, box) in enumerate(boxes.items()):
-        points = np.array(np.nonzero(labels.data[box] == label)) * spacing[:, None]
-        voxels[row] = points.shape[1]
-        centroids[row] = points.mean(1) + spacing * [side.start for side in box]
-        covariances[row] = np.cov(points, bias=True)
-    return voxels, centroids, covariances
-
-
-def _survey(
-    labels: Stack,
-    boxes: dict[int, Box],
-    diameter: float,
-    lumen: Array | None,
-    no_data: Array | None,
-    notes: list[str],
-) -> tuple[dict[int, Walls], Epithelium | None]:
-    sides = find_sides(labels, diameter, lumen, no_data)
-    walls = {cell: find_walls(labels, cell, box, sides.voxels) for cell, box in boxes.items()}
-    if reason := why_no_layer(walls, lumen_given=lumen is not None):
-        advice = " If this is a single layer, give a lumen mask." if lumen is None else ""
-        notes.append(f"There are no apical and basal measures, because {reason}.{advice}")
-        return walls, None
-    return walls, describe_layer(walls, sides.rim)
-
-
-def _shape_columns(
-    moments: tuple[Array, Array, Array], walls: list[Walls], z_scale: float, units: _Units
-) -> Columns:
-    voxels, centroids, covariances = moments
-    volume = voxels * z_scale
-    ball_surface = (36 * np.pi * volume**2) ** (1 / 3)
-    surface = np.maximum([wall.surface for wall in walls], ball_surface)
-    variances, directions = np.linalg.eigh(covariances)
-    major = directions[:, :, 2]
-    major *= np.sign(np.take_along_axis(major, abs(major).argmax(1, keepdims=True), 1))
-    columns = {"voxels": pd.array(voxels, "Int64")}
-    columns |= units("volume", volume, 3) | units("surface", surface, 2)
-    for name, values in zip("xyz", centroids.T[::-1], strict=True):
-        columns |= units(f"centroid_{name}", values)
-    for name, values in zip(("major", "middle", "minor"), variances.T[::-1], strict=True):
-        columns |= units(f"axis_{name}", 2 * np.sqrt(5 * values.clip(0)))
-    return {
-        **columns,
-        **{f"direction_{name}": v + 0.0 for name, v in zip("xyz", major.T[::-1], strict=True)},
-        "sphericity": ball_surface / surface,
-        "touches_edge": pd.array([EDGE in wall.areas for wall in walls], "boolean"),
-    }
-
-
-def _contact_areas(walls: dict[int, Walls]) -> dict[int, dict[int, float]]:
-    """For each cell and neighbour, the mean of their wall's area as seen from either side."""
-    return {
-        cell: {n: (area + walls[n].areas[cell]) / 2 for n, area in wall.areas.items() if n > 0}
-        for cell, wall in walls.items()
-    }
-
-
-def _neighbour_columns(prefix: str, neighbours: Iterable[Iterable[int]]) -> Columns:
-    ordered = [sorted(cells) for cells in neighbours]
-    return {
-        f"{prefix}neighbours": pd.array([len(cells) for cells in ordered], "Int64"),
-        f"{prefix}neighbour_labels": [" ".join(map(str, cells)) for cells in ordered],
-    }
-
-
-def _layer_table(layer: Epithelium, walls: dict[int, Walls], units: _Units) -> pd.DataFrame:
-    cells, scutoids = sorted(layer.spanning), layer.scutoids()
-    return pd.DataFrame(
-        {
-            "label": cells,
-            **units("apical_area", (walls[cell].areas[LUMEN] for cell in cells), 2),
-            **units("basal_area", (walls[cell].areas[OUTSIDE] for cell in cells), 2),
-            **units("height", (walls[cell].height for cell in cells)),
-            **_neighbour_columns("apical_", (layer.apical[cell] for cell in cells)),
-            **_neighbour_columns("basal_", (layer.basal[cell] for cell in cells)),
-            "transitions": pd.array([layer.transitions(cell) for cell in cells], "Int64"),
-            "scutoid": pd.array([cell in scutoids for cell in cells], "boolean"),
-            "interior": pd.array([cell in layer.interior for cell in cells], "boolean"),
-        }
-    )
-
-
-def _contact_table(
-    contacts: dict[int, dict[int, float]], layer: Epithelium | None, units: _Units
-) -> pd.DataFrame:
-    pairs = [(a, b) for a, touching in contacts.items() for b in touching if a < b]
-    table = pd.DataFrame(pairs, columns=["label", "neighbour"], dtype=np.int64)
-    columns = units("area", (contacts[a][b] for a, b in pairs), 2)
-    if layer:
-        columns["apical"] = [b in layer.apical[a] for a, b in pairs]
-        columns["basal"] = [b in layer.basal[a] for a, b in pairs]
-    return table.assign(**columns)
+def typical_diameter(voxels: Array, z_scale: float) -> float:
+    """In xy pixels, of the cell that the median voxel is in, so that specks do not count."""
+    ordered = np.sort(voxels)
+    typical = ordered[ordered.cumsum() >= ordered.sum() / 2][0] if len(voxels) else 1
+    return ball_diameter(typical * z_scale)

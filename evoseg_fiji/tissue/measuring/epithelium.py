@@ -1,92 +1,100 @@
-"""How the cells of a single-layer epithelium are packed on its apical and basal sides."""
+"""How cells are packed: their neighbours, and in a single layer their transitions and scutoids."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import Counter, defaultdict
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
-from evoseg_fiji.tissue.measuring.walls import EDGE, LUMEN, OUTSIDE, Walls
+import pandas as pd
 
 Neighbours = dict[int, set[int]]
 
 SHARE_IF_GIVEN, SHARE_IF_FOUND = 0.5, 0.8
 """The least share of the cells that must reach from the lumen to the outside. A lumen that was
 found needs more, as the holes left by a few lost cells touch half the cells of a small embryo."""
-VERTEX_EDGES = 2
-"""Cells whose junction has no more voxel edges than this on either side are at a point where four
-meet. The voxel grid cannot show such a point without making two of them touch."""
+SHARE_OF_ALL = 0.3
+"""The same, if cells that the image cuts are counted too."""
+CLOSED_LUMEN = 0.04
+"""Apical faces that are typically less than this share of the basal ones are mere remnants."""
 
 
-@dataclass(frozen=True)
-class Epithelium:
-    """Neighbours along the lumen and along the outside, for every cell."""
-
-    apical: Neighbours
-    basal: Neighbours
-    spanning: set[int]
-    """The cells that touch both sides."""
-    interior: set[int]
-    """Those of them with a whole ring of neighbours: not at the image's edge or the tissue's."""
-
-    def transitions(self, cell: int) -> int:
-        """The number of neighbours on one side only."""
-        return len(self.apical[cell] ^ self.basal[cell])
-
-    def scutoids(self) -> set[int]:
-        """The cells in groups of four in which two meet only apically and two only basally."""
-        touching = {cell: self.apical[cell] | self.basal[cell] for cell in self.apical}
-        found: set[int] = set()
-        for a in self.apical:
-            for b in self.apical[a] - self.basal[a]:
-                for c, d in combinations(touching[a] & touching[b], 2):
-                    if d in self.basal[c] - self.apical[c]:
-                        found |= {a, b, c, d}
-        return found
-
-    def summary(self) -> dict[str, Any]:
-        """Figures for the tissue, from its interior cells; None where there are none."""
-        cells = self.interior
-        transitions = [self.transitions(cell) for cell in cells]
-        return {
-            "interior_cells": len(cells),
-            "scutoid_share": len(self.scutoids() & cells) / len(cells) if cells else None,
-            "mean_transitions": float(np.mean(transitions)) if cells else None,
-            "apical_polygons": _polygons(self.apical, cells),
-            "basal_polygons": _polygons(self.basal, cells),
-        }
+def neighbours_of(contacts: pd.DataFrame) -> Neighbours:
+    """Each cell's partners in a table of pairs; an empty set for any other cell."""
+    found: Neighbours = defaultdict(set)
+    for a, b in zip(contacts["label"].tolist(), contacts["neighbour"].tolist(), strict=True):
+        found[a].add(b)
+        found[b].add(a)
+    return found
 
 
-def why_no_layer(walls: dict[int, Walls], lumen_given: bool) -> str | None:
+def neighbour_columns(prefix: str, neighbours: Neighbours, cells: pd.Index) -> pd.DataFrame:
+    """The number of each cell's neighbours, and their labels as text."""
+    ordered = [sorted(neighbours[cell]) for cell in cells.tolist()]
+    columns = {
+        f"{prefix}neighbours": pd.array([len(labels) for labels in ordered], "Int64"),
+        f"{prefix}neighbour_labels": [" ".join(map(str, labels)) for labels in ordered],
+    }
+    return pd.DataFrame(columns, cells)
+
+
+def spanning(cells: pd.DataFrame) -> "pd.Series[bool]":
+    """Which cells touch both the lumen and the outside."""
+    return cells.filter(like="height_").iloc[:, 0].notna()
+
+
+def why_no_layer(cells: pd.DataFrame, lumen_given: bool) -> str | None:
     """Why the tissue is not a single layer around a lumen, or None if it is one."""
-    spanning = _spanning(walls)
+    spans = spanning(cells)
     # A cell that the image's edge cuts may have its missing side beyond the edge.
-    judged = sum(cell in spanning or EDGE not in wall.areas for cell, wall in walls.items())
-    if not any(LUMEN in wall.areas for wall in walls.values()):
-        return "no cell touches a lumen"
+    judged, whole = (spans | ~cells["cut"]).sum(), (spans & ~cells["cut"]).sum()
     share = SHARE_IF_GIVEN if lumen_given else SHARE_IF_FOUND
-    if len(spanning) < max(share * judged, 0.3 * len(walls)):
-        return f"only {len(spanning)} of {len(walls)} cells reach from a lumen to the outside"
+    if spans.sum() < max(share * judged, SHARE_OF_ALL * len(cells)):
+        return f"only {spans.sum()} of {len(cells)} cells reach from a lumen to the outside"
+    if not lumen_given and cells["interior"].sum() < max(0.2 * whole, 1):
+        return "hardly any cell has a whole ring of neighbours around a lumen"
     return None
 
 
-def describe_layer(walls: dict[int, Walls], rim: set[int]) -> Epithelium:
-    apical, basal = {}, {}
-    for cell, wall in walls.items():
-        junctions = [*wall.apical.items(), *wall.basal.items()]
-        real = {neighbour for neighbour, edges in junctions if edges > VERTEX_EDGES}
-        apical[cell], basal[cell] = real.intersection(wall.apical), real.intersection(wall.basal)
-    spanning = _spanning(walls)
-    interior = {cell for cell in spanning - rim if EDGE not in walls[cell].areas}
-    return Epithelium(apical, basal, spanning, interior)
+def why_doubtful(cells: pd.DataFrame) -> str | None:
+    """What in the labels of a single layer casts doubt on its lumen, or None."""
+    whole = cells[spanning(cells) & ~cells["cut"]]
+    apical, basal = (whole.filter(like=f"{side}_area").iloc[:, 0] for side in ("apical", "basal"))
+    if (apical / basal).median() < CLOSED_LUMEN:
+        return "the cells leave almost nothing of it"
+    return None
 
 
-def _spanning(walls: dict[int, Walls]) -> set[int]:
-    return {cell for cell, wall in walls.items() if {LUMEN, OUTSIDE} <= wall.areas.keys()}
+def layer_columns(cells: pd.DataFrame, contacts: pd.DataFrame, doubtful: bool) -> pd.DataFrame:
+    """The packing of the cells that span the layer. A doubtful lumen leaves out the transitions."""
+    apical, basal = (neighbours_of(contacts[contacts[side]]) for side in ("apical", "basal"))
+    labels = cells.index[spanning(cells)]
+    scutoids = _scutoids(apical, basal)
+    transitions = [None if doubtful else len(apical[k] ^ basal[k]) for k in labels.tolist()]
+    table = neighbour_columns("apical_", apical, labels)
+    return table.join(neighbour_columns("basal_", basal, labels)).assign(
+        transitions=pd.array(transitions, "Int64"),
+        scutoid=pd.array([None if doubtful else k in scutoids for k in labels.tolist()], "boolean"),
+    )
 
 
-def _polygons(neighbours: Neighbours, cells: set[int]) -> dict[str, int]:
-    """The number of cells with each number of sides. JSON's keys are text."""
-    counts = Counter(len(neighbours[cell]) for cell in cells)
-    return {str(sides): counts[sides] for sides in sorted(counts)}
+def layer_figures(cells: pd.DataFrame) -> dict[str, Any]:
+    """Figures for the tissue, from its interior cells; None where there are none."""
+    interior = cells[cells["interior"]]
+    figures: dict[str, Any] = {"interior_cells": len(interior)}
+    for name, column in (("scutoid_share", "scutoid"), ("mean_transitions", "transitions")):
+        mean = interior[column].mean()
+        figures[name] = None if pd.isna(mean) else float(mean)
+    for side in ("apical", "basal"):
+        counts = Counter(interior[f"{side}_neighbours"].tolist())
+        figures[f"{side}_polygons"] = {str(sides): counts[sides] for sides in sorted(counts)}
+    return figures
+
+
+def _scutoids(apical: Neighbours, basal: Neighbours) -> set[int]:
+    """The cells in groups of four in which two meet only apically and two only basally."""
+    found: set[int] = set()
+    for a in list(apical):
+        for b in apical[a] - basal[a]:
+            for c, d in combinations((apical[a] | basal[a]) & (apical[b] | basal[b]), 2):
+                if d in basal[c] and d not in apical[c]:
+                    found |= {a, b, c, d}
+    return found

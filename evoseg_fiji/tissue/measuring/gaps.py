@@ -46,7 +46,7 @@ def _spread(squared: Array, nearest: Array, stride: int, costs: Array) -> tuple[
     return least, source
 
 
-def _near(mask: Array, spacing: tuple[float, ...], radius: float) -> tuple[Array, Array]:
+def near(mask: Array, spacing: tuple[float, ...], radius: float) -> tuple[Array, Array]:
     """Whether `mask` is within `radius` of each voxel, and the flat index of its nearest voxel.
 
     Neither holds within `radius` of the array's faces. Looking no further than `radius` makes this
@@ -77,10 +77,10 @@ def bridge_gaps(labels: Stack, gap: float) -> Array:
         tile = labels.data[np.ix_(*ranges)]
         if not tile.any():
             return
-        near, nearest = _near(tile != 0, spacing, radius)
+        close, nearest = near(tile != 0, spacing, radius)
         core[:] = tile.take(nearest[inner])
-        if not near.all():
-            is_open, _ = _near(~near, spacing, radius)
+        if not close.all():
+            is_open, _ = near(~close, spacing, radius)
             core[is_open[inner]] = 0
 
     corners = list(product(*(range(0, n, TILE) for n in bridged.shape)))

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.core.regions import reaching
-from evoseg_fiji.tissue.measuring.walls import EDGE, LUMEN, OUTSIDE
+from evoseg_fiji.core.regions import Box, flat_steps, reaching
+from evoseg_fiji.tissue.measuring.walls import LUMEN, OUTSIDE
 
 GRID = 12
 """The background is classified on a grid with about this many voxels across a cell."""
@@ -17,22 +18,48 @@ ENCLOSED, EXPOSED = 7, 2
 SMALLEST_PIECE = 0.05
 """A cavity with less than this share of the largest one's volume is not lumen."""
 CLEARLY_FEWER = 0.9
+"""An open lumen is preferred if a closed one leaves less than this share as many cells spanning."""
 
 
 @dataclass(frozen=True)
 class Sides:
-    """The two sides of an epithelium."""
+    """The two sides of an epithelium, on a grid that may be coarser than the labels."""
 
-    voxels: Array
-    """LUMEN, OUTSIDE, EDGE or 0, in the shape of the labels."""
-    rim: set[int]
-    """The cells at which lumen and outside meet: at an open end, or around a missing cell."""
+    grid: Array
+    """LUMEN, OUTSIDE or 0."""
+    steps: list[int]
+    """The grid's step along z, y and x, in voxels."""
+    diameter: float
+    """Of a typical cell, in xy pixels."""
+    spanning: int
+    """About how many cells touch both sides."""
+
+    def fill(self, around: Array, box: Box, margin: int) -> None:
+        """Give its side to the background in `around`, the labels in `box` and `margin` round it.
+
+        Background that is too fine for the grid takes the side that it is connected to.
+        """
+        rows = [
+            (np.arange(side.start - margin, side.stop + margin) // step).clip(0, size - 1)
+            for side, step, size in zip(box, self.steps, self.grid.shape, strict=True)
+        ]
+        block = self.grid[tuple(slice(row[0], row[-1] + 1) for row in rows)]
+        for axis, row in enumerate(rows):
+            block = block.take(row - row[0], axis)
+        np.copyto(around, block, where=around == 0)
+        flat, steps = around.ravel(), flat_steps(around)[:, None]
+        waiting = np.flatnonzero(np.pad(around[1:-1, 1:-1, 1:-1] == 0, 1))
+        while len(waiting):
+            beside = flat[waiting + np.concatenate([steps, -steps])].min(0)
+            reached = beside <= LUMEN
+            flat[waiting[reached]] = beside[reached]
+            waiting = waiting[~reached] if reached.any() else waiting[:0]
 
 
 def find_sides(
     labels: Stack, diameter: float, mask: Array | None = None, no_data: Array | None = None
 ) -> Sides:
-    """Divide the background, starting from a lumen `mask` if there is one.
+    """Divide the background, starting from a `mask` of some or all of the lumen if there is one.
 
     The lumen is first taken to be closed by the cells and the image's edge. If that leaves
     clearly fewer cells between lumen and outside, it is taken to be open, as at a tube's end, and
@@ -41,65 +68,37 @@ def find_sides(
     steps = [max(1, round(diameter / GRID / length)) for length in labels.spacing]
     steps = np.minimum(steps, labels.data.shape).tolist()
     grid = tuple(slice(step // 2, None, step) for step in steps)
-    cells = labels.data[grid]
-    given = np.zeros(cells.shape, bool) if mask is None else mask[grid]
+    cells = np.ascontiguousarray(labels.data[grid])
+    given = np.zeros(cells.shape, bool) if mask is None else mask[grid].copy()
+    if mask is not None and np.count_nonzero(mask) < labels.data.size / 1000:  # points or a dab
+        nearest = np.minimum(np.argwhere(mask) // steps, np.array(cells.shape) - 1)
+        given[tuple(nearest.T)] = True
     empty = (cells == 0) & ~given
     enclosure = _enclosure(~empty)
     if no_data is not None:
         empty &= ~no_data[grid]
     exposed, enclosed = empty & (enclosure <= EXPOSED), empty & (enclosure >= ENCLOSED)
 
-    def complete(lumen: Array) -> tuple[Array, Array]:
-        """Lumen and outside, once cavities that open only into the lumen are added to it."""
+    def complete(lumen: Array) -> tuple[int, Array]:
+        """How many cells span, and the sides, once cavities that open into the lumen join it."""
         outside = reaching(empty & ~lumen, exposed)
-        return reaching((empty | given) & ~outside, lumen), outside
-
-    def spanning(lumen: Array, outside: Array) -> int:
-        return len(_cells_at(lumen, cells) & _cells_at(outside, cells))
+        lumen = reaching((empty | given) & ~outside, lumen)
+        sides = np.int8(LUMEN) * lumen + np.int8(OUTSIDE) * outside
+        apical, basal = (pd.unique(cells[_grown(side)]) for side in (lumen, outside))
+        return int(np.count_nonzero(np.intersect1d(apical, basal))), sides
 
     if mask is None:
         sealed = empty & ~reaching(empty, exposed)
-        closed, opened = _large_pieces(sealed), _large_pieces(sealed | enclosed)
+        opened = _large_pieces(sealed | enclosed)
+        closed = sealed & opened
     else:
         closed, opened = reaching(given | empty, given), reaching(given | enclosed, given)
-    lumen, outside = complete(closed)
-    if (count := spanning(lumen, outside)) < CLEARLY_FEWER * len(np.unique(cells[cells > 0])):
+    count, sides = complete(closed)
+    if count < CLEARLY_FEWER * np.count_nonzero(pd.unique(cells.ravel())):
         other = complete(opened)
-        if count < CLEARLY_FEWER * spanning(*other):
-            lumen, outside = other
-    seam = (lumen & ndimage.binary_dilation(outside)) | (outside & ndimage.binary_dilation(lumen))
-    taken = labels.data if no_data is None else (labels.data != 0) | no_data
-    voxels = _refined(np.int8(LUMEN) * lumen + np.int8(OUTSIDE) * outside, steps, taken, mask)
-    if no_data is not None:
-        voxels[no_data & (labels.data == 0)] = EDGE
-    return Sides(voxels, _cells_at(seam, cells))
-
-
-def _refined(coarse: Array, steps: list[int], labels: Array, mask: Array | None) -> Array:
-    """The grid's sides at full size, spread into the background that is too fine for the grid."""
-    z, y, x = (
-        np.minimum(np.arange(n) // step, size - 1)
-        for n, step, size in zip(labels.shape, steps, coarse.shape, strict=True)
-    )
-    sides = np.empty(labels.shape, np.int8)
-    missed = []
-    for at, plane in enumerate(sides):
-        plane[:] = coarse[z[at]][y][:, x] * (labels[at] == 0)
-        if mask is not None:
-            plane[mask[at]] = LUMEN
-        missed.append(np.flatnonzero((plane == 0) & (labels[at] == 0)) + at * plane.size)
-    flat, waiting = sides.ravel(), np.concatenate(missed)
-    while len(waiting):
-        beside = np.zeros(len(waiting), np.int8)
-        for stride, size in zip(sides.strides, labels.shape, strict=True):
-            position = waiting // stride % size
-            beside = np.minimum(beside, flat[waiting - stride * (position > 0)])
-            beside = np.minimum(beside, flat[waiting + stride * (position < size - 1)])
-        if not beside.any():
-            break
-        flat[waiting] = beside
-        waiting = waiting[beside == 0]
-    return sides
+        if count < CLEARLY_FEWER * other[0]:
+            count, sides = other
+    return Sides(sides, steps, diameter, count)
 
 
 def _enclosure(solid: Array) -> Array:
@@ -131,5 +130,6 @@ def _large_pieces(space: Array) -> Array:
     return kept
 
 
-def _cells_at(space: Array, cells: Array) -> set[int]:
-    return set(np.unique(cells[ndimage.binary_dilation(space)]).tolist()) - {0}
+def _grown(mask: Array) -> Array:
+    """Dilated by one voxel."""
+    return np.asarray(ndimage.binary_dilation(mask))
