@@ -6,9 +6,10 @@ from evoseg_fiji.api.inputs import Image, PathLike, readable
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.export.cornea import read_field
 from evoseg_fiji.export.folders import RECORD
-from evoseg_fiji.export.state import StoredResult
+from evoseg_fiji.export.state import LABELS, StoredResult
 from evoseg_fiji.export.tissue import read_measured, read_tissue
 from evoseg_fiji.results.cornea import CorneaField, PooledCornea
+from evoseg_fiji.results.editing import Editable
 from evoseg_fiji.results.measurement import Measurement
 from evoseg_fiji.results.segmentation import Segmentation
 
@@ -17,6 +18,8 @@ def load(
     folder: PathLike, *, image: Image | None = None
 ) -> Segmentation | Measurement | CorneaField | PooledCornea:
     """Open a saved result, of this version or an earlier one.
+
+    Whatever has been painted in its `labels.tif` is taken back, as one edit.
 
     Parameters
     ----------
@@ -60,4 +63,7 @@ def load(
         result = Measurement(**vars(read_measured(stored, source)))
     else:
         raise InputError(f"{folder / RECORD} was not written by evoseg.")
-    return result.stored_in(folder)
+    result.stored_in(folder)
+    if LABELS in stored.edited and isinstance(result, Editable) and (folder / LABELS).exists():
+        result.paint(folder / LABELS)
+    return result

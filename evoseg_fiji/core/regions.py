@@ -96,3 +96,9 @@ def components(first: Array, second: Array, count: int) -> Array:
 def ball_diameter(volume: float) -> float:
     """The diameter of the ball with this volume."""
     return float((6 * volume / np.pi) ** (1 / 3))
+
+
+def widened(box: Box, reach: Array) -> Box:
+    """`box` with `reach` more voxels at both ends of each axis. It may overhang the far sides."""
+    pairs = zip(box, np.ceil(reach).astype(int).tolist(), strict=True)
+    return tuple(slice(max(side.start - more, 0), side.stop + more) for side, more in pairs)

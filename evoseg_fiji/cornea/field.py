@@ -1,11 +1,12 @@
 """What the analysis of one image gives: plain data, with nothing of files, Fiji or reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.undo import UndoStack
 from evoseg_fiji.io.planes import Plane
 
 
@@ -32,6 +33,8 @@ class Field:
     history: pd.DataFrame
     """One row per generation: the mean and the 10th and 90th percentile of the cells' fitness."""
     regions: Array | None = None
-    """`labels`, and under other numbers the cells that were found but not counted."""
+    """All cells as they were found, counted or not. Edits leave it alone."""
     guttae: Array | None = None
     """Where guttae are, inside the sharp area or outside it."""
+    undo_stack: UndoStack = field(default_factory=UndoStack)
+    """The way back from each edit."""

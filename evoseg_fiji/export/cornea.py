@@ -8,6 +8,7 @@ import pandas as pd
 from roifile import ImagejRoi
 
 from evoseg_fiji.core.model import Stack
+from evoseg_fiji.core.undo import UndoStack
 from evoseg_fiji.cornea.field import Field
 from evoseg_fiji.cornea.pipeline import display_image
 from evoseg_fiji.export.report.cornea import write_field_report
@@ -32,7 +33,7 @@ def polygon_rois(field: Field) -> list[ImagejRoi]:
 
 def write_field(folder: Path, field: Field) -> None:
     """Write all files but `result.json` into an empty folder."""
-    arrays = {name: getattr(field, name) for name in _MAPS}
+    arrays = {name: getattr(field, name) for name in _MAPS} | field.undo_stack.to_arrays()
     arrays["image_checksum"] = keep_image(folder, field.plane.data, field.record)
     arrays["history"] = field.history[_HISTORY].to_numpy(float)
     write_labels(folder / LABELS, Stack(field.labels, 1.0, field.record["pixel_size"]))
@@ -68,5 +69,6 @@ def read_field(stored: StoredResult, image: Any = None) -> Field:
         cells=cells,
         polygons=[roi_points(roi) - 0.5 for roi in rois],
         history=history.astype({"generation": int}),
+        undo_stack=UndoStack.from_arrays(stored.arrays),
         **maps,
     )

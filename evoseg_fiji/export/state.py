@@ -70,7 +70,7 @@ class StoredResult:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.record = folder, read_record(folder)
-        self._edited = ResultFolder(folder).edited
+        self.edited = ResultFolder(folder).edited
         self.arrays: dict[str, Array] = {}
         if (folder / STATE).exists():
             with reading(folder / STATE, "a result's state"), np.load(folder / STATE) as state:
@@ -136,7 +136,7 @@ class StoredResult:
     def _as_written(self, name: str) -> Path | io.BytesIO:
         if name in self.arrays:
             return io.BytesIO(self.arrays[name].tobytes())
-        if name in self._edited:
+        if name in self.edited:
             raise InputError(
                 f"{self.folder / name} was changed after it was written, and this folder has no "
                 "copy. Put the original back, or run `evoseg measure` on the labels."

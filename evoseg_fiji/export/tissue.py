@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evoseg_fiji.core.model import Array, Params, Seeds, Stack
+from evoseg_fiji.core.undo import UndoStack
 from evoseg_fiji.export.meshes import write_meshes
 from evoseg_fiji.export.report.measurement import write_measurement_report
 from evoseg_fiji.export.report.segmentation import write_segmentation_report
@@ -31,6 +32,7 @@ def write_tissue(folder: Path, tissue: Tissue) -> None:
         "seeds": np.column_stack([seeds.centres, seeds.radii, seeds.ids]),
         "truth": tissue.truth,
         "lumen": tissue.lumen,
+        **tissue.undo_stack.to_arrays(),
     }
     write_labels(folder / LABELS, labels)
     keep_state(folder, {name: getattr(tissue, name) for name in _TABLES}, arrays)
@@ -68,6 +70,7 @@ def read_tissue(stored: StoredResult, image: Any = None) -> Tissue:
         seeds=seeds,
         surfaces=limeseg_state.read_state(stored.folder / "limeseg").surfaces,
         record=record,
+        undo_stack=UndoStack.from_arrays(stored.arrays),
         truth=_kept_input(stored, "truth"),
         lumen=_kept_input(stored, "lumen"),
         **{name: stored.table(name) for name in _TABLES},

@@ -12,6 +12,7 @@ from evoseg_fiji.cornea.field import Field
 from evoseg_fiji.export.cornea import polygon_rois, write_field
 from evoseg_fiji.export.report.cornea import field_thumbnail, write_pooled_report
 from evoseg_fiji.export.windows.show import Shown, show_cornea
+from evoseg_fiji.results.editing import CorneaEdits
 from evoseg_fiji.results.saving import BaseResult
 
 
@@ -47,7 +48,7 @@ class CorneaResult(BaseResult):
         return f"<{self.name}: {self.describe()}>"
 
 
-class CorneaField(Field, CorneaResult):
+class CorneaField(Field, CorneaEdits, CorneaResult):
     """The cells of one image of a cornea. Images are indexed (y, x)."""
 
     def rois(self) -> list[ImagejRoi]:

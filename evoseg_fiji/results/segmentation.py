@@ -5,13 +5,13 @@ from typing import Any
 
 from evoseg_fiji.export.tissue import write_tissue
 from evoseg_fiji.export.windows.show import Shown, show_segmentation
-from evoseg_fiji.results.saving import BaseResult
+from evoseg_fiji.results.editing import TissueEdits
 from evoseg_fiji.tissue import notices
 from evoseg_fiji.tissue.measuring.cells import single_figures
 from evoseg_fiji.tissue.model import Tissue
 
 
-class Segmentation(Tissue, BaseResult):
+class Segmentation(Tissue, TissueEdits):
     """The cells of one stack, and how they were found."""
 
     @property

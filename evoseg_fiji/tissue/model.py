@@ -1,11 +1,12 @@
 """The cells of one stack, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from evoseg_fiji.core.model import Array, Params, Seeds, Stack, Surfaces
+from evoseg_fiji.core.undo import UndoStack
 
 
 @dataclass(repr=False, eq=False)
@@ -35,3 +36,5 @@ class Tissue:
     truth: Array | None = None
     lumen: Array | None = None
     """The mask that the user gave, if any."""
+    undo_stack: UndoStack = field(default_factory=UndoStack)
+    """The way back from each edit."""
