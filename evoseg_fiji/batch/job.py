@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evoseg_fiji.export.output import Row
-from evoseg_fiji.io.tables import column_name
 
 
 @dataclass(frozen=True)
@@ -23,17 +22,14 @@ class Job:
     """The settings that its row in the sheet gives."""
     where: str = ""
     """That row, for messages."""
+    folder: str = ""
+    """The folders in front of its name, if it has any: then each folder is a cornea of its own."""
     problem: str = ""
     """Why it cannot be run, if that is known beforehand."""
 
     @property
     def paths(self) -> dict[str, Path]:
         return {role: file for role, file in self.files.items() if isinstance(file, Path)}
-
-    def column(self, name: str) -> str:
-        """Its cell under one of the headings that mean something to us, however that is spelt."""
-        spellings = (name, name.replace("_", ""))
-        return next((cell for c, cell in self.columns.items() if column_name(c) in spellings), "")
 
 
 class Outcome(NamedTuple):

@@ -23,6 +23,9 @@ class Monitor:
         self, output: Output, jobs: list[Job], finished: dict[str, Row], progress: OnProgress
     ) -> None:
         self._output = output
+        self._columns = {
+            job.name: job.columns for job in jobs if job.columns or job.name not in finished
+        }
         self.rows = {
             job.name: self._row(job, finished.get(job.name, {"status": "waiting"})) for job in jobs
         }
@@ -44,7 +47,7 @@ class Monitor:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._save()
+        self._save(last=True)
 
     def add(self, job: Job, outcome: Outcome) -> None:
         self.rows[job.name] = self._row(job, outcome.row)
@@ -60,6 +63,7 @@ class Monitor:
         self.notify(f"{place}{job.name}{seeds}: {outcome.message.removeprefix(job.name + ': ')}")
 
     def add_pool(self, pool: Job, outcome: Outcome) -> None:
+        self._columns[pool.name] = pool.columns
         self.rows[pool.name] = self._row(pool, outcome.row)
         self.notify(f"{pool.name}: {outcome.message}")
 
@@ -98,16 +102,14 @@ class Monitor:
         self._progress(inner)
 
     def _row(self, job: Job, own: Row) -> Row:
-        """A summary row. A sheet's column that has the name of one of ours gets a prefix."""
+        """A summary row, without the sheet's columns."""
         out, image = self._output.path, job.paths.get("image")
         files = [*job.paths.values(), *filter(None, [getattr(job.settings, "fiji", None)])]
         error = own.get("error", "")  # As it is stored, it must name none of the user's folders.
         for folder in sorted({out, Path.home(), *(f.parent for f in files)}, reverse=True):
             error = error.replace(f"{folder}{os.sep}", "") if folder.name else error
         own = {"status": own["status"], "error": ""} | own | {"error": error}
-        first = {"image": shareable_path(image, out) if image else ""}
-        taken = {"name", *first, *own}
-        return first | {f"sheet_{c}" if c in taken else c: v for c, v in job.columns.items()} | own
+        return {"image": shareable_path(image, out) if image else ""} | own
 
     def _state(self) -> Progress:
         left = self._expected_end and max(0.0, self._expected_end - time.monotonic())
@@ -115,14 +117,13 @@ class Monitor:
 
     def _save_if_due(self) -> None:
         if self._unsaved and time.monotonic() > self._next_save:
-            # Excel locks a file while it shows it. Only the last save has to succeed.
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # Only the last save has to succeed.
                 self._save()
 
-    def _save(self) -> None:
+    def _save(self, *, last: bool = False) -> None:
         self._next_save = time.monotonic() + _SAVE_SECONDS
-        for kept in self._output.summarise(self.rows):
-            self.notify(f"The summary.csv that was there is kept as {kept.name}.")
+        if notice := self._output.summarise(self.rows, self._columns, last=last):
+            self.notify(notice)
         self._unsaved = False
 
 

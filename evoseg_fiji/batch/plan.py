@@ -1,5 +1,6 @@
 """From files, folders and a sample sheet to a list of jobs whose outputs cannot collide."""
 
+import glob
 import os
 import re
 from collections import defaultdict
@@ -14,7 +15,7 @@ from evoseg_fiji.batch.sheet import is_sheet, read_sheet
 from evoseg_fiji.batch.workflows import workflow_of
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.options import option
-from evoseg_fiji.export.names import distinct_names, folded, folder_name
+from evoseg_fiji.export.names import distinct_names, folded, folder_labels, folder_name
 from evoseg_fiji.export.output import SUMMARY
 from evoseg_fiji.io.folders import image_name, is_folder
 
@@ -32,6 +33,7 @@ def plan_jobs(
     An input in `inputs` serves every image that has none of its own. In a batch it may be a folder,
     from which each image takes the file of its own name.
     """
+    sources = [path for source in sources for path in _expanded(source)]
     workflow, jobs = workflow_of(settings), _list_jobs(sources, sheet, settings)
     for role, path in inputs.items():
         if role not in workflow.inputs:
@@ -41,7 +43,17 @@ def plan_jobs(
         if len(jobs) > 1 and not is_folder(path):
             notify(f"Every image without its own {role} takes {path}.")
     is_batch = sheet is not None or [job.files["image"] for job in jobs] != sources[:1]
-    names = iter(distinct_names([job.files["image"] for job in jobs if not job.name], out))
+    unnamed = [job.files["image"] for job in jobs if not job.name]
+    nested = any(
+        source in image.parent.parents for source in sources if source.is_dir() for image in unnamed
+    )
+    names = iter(
+        zip(
+            distinct_names(unnamed, out, with_folders=nested),
+            folder_labels(unnamed, out),
+            strict=True,
+        )
+    )
     listing = cache(_files_by_name)
 
     def complete(job: Job) -> Job:
@@ -65,14 +77,16 @@ def plan_jobs(
             else:
                 problem = f"The folder for {option(role)} has no file named {stem}."
         files = {role: path.absolute() for role, path in files.items()}
-        return replace(job, files=files, name=folder_name(job.name or next(names)), problem=problem)
+        name, folder = (job.name, "") if job.name else next(names)
+        folder = folder if name != image_name(job.files["image"]) else ""
+        return replace(job, files=files, name=folder_name(name), folder=folder, problem=problem)
 
     return [complete(job) for job in jobs]
 
 
 def refuse_clashes(out: Path, jobs: list[Job], pools: list[str]) -> None:
     """Raise unless each result gets a folder of its own, on any file system."""
-    taken = {folded(SUMMARY): "the summary"}
+    taken = {name: f"the batch's {name}" for name in (SUMMARY, "cells.csv", "report.html")}
     sources = {path.resolve() for job in jobs for path in job.paths.values()}
     owners = [(job.name, job.where or str(job.paths.get("image", job.name))) for job in jobs]
     for name, owner in [*owners, *((name, "the pooled fields") for name in pools)]:
@@ -111,6 +125,16 @@ def _list_jobs(sources: list[Path], sheet: Path | None, settings: Any) -> list[J
     if not any(job.files["image"].exists() for job in jobs):
         raise InputError(f"{jobs[0].files['image']} does not exist.")
     return jobs
+
+
+def _expanded(source: Path) -> list[Path]:
+    """The files that a pattern such as `*.tif` stands for: Windows leaves that to the program."""
+    if source.exists():
+        return [source]
+    pattern = glob.escape(str(source.expanduser())).replace("[*]", "*").replace("[?]", "?")
+    matches = glob.glob(pattern, recursive=True)  # noqa: PTH207
+    matches.sort(key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(12), path))
+    return [Path(match) for match in matches] or [source]
 
 
 def _may_hold_seeds(path: Path) -> bool:

@@ -1,12 +1,16 @@
 """The fields of one cornea, pooled from their stored results."""
 
+from collections import defaultdict
+
 from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.job import Job, Outcome
 from evoseg_fiji.core.errors import EvosegError, InputError
+from evoseg_fiji.cornea.pooling import refuse_repeats
 from evoseg_fiji.cornea.settings import CorneaSettings
-from evoseg_fiji.export.folders import ResultFolder
-from evoseg_fiji.export.names import portable
-from evoseg_fiji.export.output import Output, Row, read_record
+from evoseg_fiji.cornea.summary import describe
+from evoseg_fiji.export.names import cell_under, portable
+from evoseg_fiji.export.output import Output, Row
+from evoseg_fiji.export.pools import publish_pool, stored_pools
 
 
 def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
@@ -15,43 +19,32 @@ def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
         if pool_the_rest:
             raise InputError("Only cornea images can be pooled.")
         return {}
-    pools: dict[str, list[Job]] = {}
+    corneas = defaultdict(list)
     for job in jobs:
-        cornea = job.column("cornea_id")
-        if cornea or pool_the_rest:
-            name = portable(f"pooled_{cornea}" if cornea else "pooled")
-            members = pools.setdefault(name, [])
-            if members and (other := members[0].column("cornea_id")) != cornea:
-                raise InputError(f"The corneas {other} and {cornea} need ids that differ more.")
-            members.append(job)
-    if pools:
-        from evoseg_fiji.cornea.pooling import refuse_repeats
-
-        fields = [job for members in pools.values() for job in members]
-        refuse_repeats({job.where or str(job.files["image"]): job.files["image"] for job in fields})
+        if (cornea := cell_under(job.columns, "cornea_id")) or pool_the_rest:
+            corneas[cornea or job.folder].append(job)
+    pools = {portable(f"pooled_{c}" if c else "pooled"): fields for c, fields in corneas.items()}
+    if len(pools) < len(corneas):
+        raise InputError(
+            'Two cornea ids differ only in characters such as / : * ? or ". Change one.'
+        )
+    refuse_repeats(
+        {job.where or job.name: job.files["image"] for fields in pools.values() for job in fields}
+    )
     return pools
 
 
 def mark_outdated(output: Output, pending: list[Job]) -> None:
     """Take the figures out of the summary rows of earlier pools whose fields are to be redone."""
-    names = {job.name for job in pending}
     row = {"status": "outdated", "error": "Some fields were analysed again. Pool them again."}
-    rows = {
-        path.name: row
-        for path in output.path.glob("pooled*")
-        if names.intersection(ResultFolder(path).notes.get("fields", ()))
-    }
-    if rows:
-        output.summarise(rows)
+    if pools := stored_pools(output, [job.name for job in pending]):
+        output.summarise(dict.fromkeys(pools, row), {}, last=False)
 
 
 def pool_fields(
     output: Output, name: str, members: list[Job], rows: dict[str, Row], overwrite: bool
 ) -> tuple[Job, Outcome]:
-    """Publish a cornea's pooled result. Where its fields' columns differ, each value is given."""
-    from evoseg_fiji.cornea.pooling import pool_records
-    from evoseg_fiji.results.cornea import PooledCornea
-
+    """Pool a cornea. Where its fields' columns differ, each value is given."""
     cells = {c: [job.columns.get(c) for job in members] for job in members for c in job.columns}
     columns = {c: "; ".join(dict.fromkeys(filter(None, values))) for c, values in cells.items()}
     pool = Job({}, members[0].settings, name, columns)
@@ -60,10 +53,7 @@ def pool_fields(
     if not done:
         return pool, Outcome.failure(f"None of its {len(failed)} fields could be analysed.")
     try:
-        records = [read_record(output.path / field) for field in done]
-        pooled = PooledCornea(pool_records(records, name, failed))
-        row = output.publish(name, pooled, {"fields": done}, overwrite)
+        row, record = publish_pool(output, name, done, failed, columns, overwrite)
     except (EvosegError, OSError) as error:
         return pool, Outcome.failure(explain(error))
-    gap = f"{len(failed)} of its {len(members)} fields failed." if failed else ""
-    return pool, Outcome(row | {"error": gap}, pooled.describe())
+    return pool, Outcome(row, describe(record))

@@ -65,7 +65,13 @@ class EarlierRuns:
 
     def finished_row(self, job: Job) -> Row | None:
         """The job's summary row if its result stands, or None if it is to be run."""
-        folder, checkpoint = self._folder(job.name), self._output.checkpoint(job.name)
+        folder = self._folder(job.name)
+        if (row := self._standing(job, folder)) is None:
+            folder.refuse_if_in_use()
+        return row
+
+    def _standing(self, job: Job, folder: ResultFolder) -> Row | None:
+        checkpoint = self._output.checkpoint(job.name)
         begun = checkpoint.stored_key()
         if not (folder.ours or begun) or self.overwrite_id not in (None, folder.notes.get("round")):
             return None
@@ -74,7 +80,8 @@ class EarlierRuns:
         except InputError:
             return None  # The job itself will report the file.
         changed = difference(folder.notes.get("key"), key, job)
-        if not changed and folder.whole and folder.notes["complete"]:
+        corrected = folder.notes.get("corrected") and RECORD in folder.ours
+        if not changed and (corrected or (folder.whole and folder.notes["complete"])):
             if not difference(begun, key, job):
                 checkpoint.delete()
             return dict(folder.notes["row"])

@@ -21,8 +21,10 @@ from evoseg_fiji.core.errors import EvosegError, InputError
 from evoseg_fiji.core.executor.pool import Lost, SpreadPool
 from evoseg_fiji.core.executor.resources import usable_cpus, usable_memory
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
+from evoseg_fiji.export.folders import FileInUseError
 from evoseg_fiji.export.names import distinct_names, folder_name
-from evoseg_fiji.export.output import SUMMARY, Output, Row
+from evoseg_fiji.export.output import SUMMARY, Output, Row, flat_row
+from evoseg_fiji.export.study.writing import write_study
 
 PathLike = str | os.PathLike[str]
 
@@ -35,6 +37,8 @@ class BatchResult:
     """The path of `summary.csv`."""
     rows: dict[str, Row]
     """This call's rows in it, by the name of each result's folder."""
+    report: Path | None = None
+    """The page that shows the whole output folder as one study, if it holds several results."""
 
     @property
     def done(self) -> list[str]:
@@ -117,7 +121,7 @@ def run_batch(
     if sibling:
         jobs = [sibling.lend(job, notify) for job in jobs]
     run = _Run(output, overwrite, progress, started, workers, client, ij)
-    return BatchResult(output.path / SUMMARY, run.all(jobs, pools_of(jobs, pool)))
+    return run.all(jobs, pools_of(jobs, pool))
 
 
 def run_image(
@@ -150,7 +154,7 @@ def run_image(
         keep(workflow_of(settings).analyse(job, progress))
         return made[0]
     run = _Run(Output(Path(out).absolute()), overwrite, progress, time.time(), 1, on_result=keep)
-    if error := run.all([job], {})[job.name]["error"]:
+    if error := run.all([job], {}).rows[job.name]["error"]:
         raise EvosegError(error)
     if not made:
         from evoseg_fiji.api.loading import load
@@ -172,7 +176,7 @@ class _Run:
     ij: Any = None
     on_result: Callable[[Any], object] | None = None
 
-    def all(self, jobs: list[Job], pools: dict[str, list[Job]]) -> dict[str, Row]:
+    def all(self, jobs: list[Job], pools: dict[str, list[Job]]) -> BatchResult:
         resolved = cache(partial(workflow_of(jobs[0].settings).resolved, ij=self.ij))
         jobs = [replace(job, settings=resolved(job.settings)) for job in jobs]
         refuse_clashes(self.output.path, jobs, list(pools))
@@ -186,9 +190,12 @@ class _Run:
                 earlier.check_pool(name, members)
 
             with Monitor(self.output, jobs, finished, self.progress) as monitor:
+                worker = ImageWorker(self.output, earlier.overwrite_id, self.on_result)
+                for job in jobs:
+                    if job.name in finished:
+                        worker.renew_columns(job)
                 if pending := [job for job in jobs if job.name not in finished]:
                     mark_outdated(self.output, pending)
-                    worker = ImageWorker(self.output, earlier.overwrite_id, self.on_result)
                     if count := self._process_count(pending):
                         self._on_workers(pending, worker, monitor, count)
                     else:
@@ -197,7 +204,14 @@ class _Run:
                     pooled = pool_fields(self.output, name, members, monitor.rows, self.overwrite)
                     monitor.add_pool(*pooled)
             earlier.finish()
-        return monitor.rows
+            try:
+                report = write_study(self.output)
+            except FileInUseError as error:
+                report = None
+                monitor.notify(f"The study was not renewed. {error}")
+            columns = self.output.stored_summary()[1]
+        rows = {name: flat_row(row, columns[name]) for name, row in monitor.rows.items()}
+        return BatchResult(self.output.path / SUMMARY, rows, report)
 
     def _process_count(self, jobs: list[Job]) -> int:
         """How many other processes share the images: 0 to run them in this one."""

@@ -74,6 +74,8 @@ def read_sheet(path: Path, settings: Any) -> list[Job]:
             own = {name: cells[row] for name, cells in values.items() if cells[row] is not None}
             paths = {role: _path(path, cells[row]) for role, cells in files.items() if cells[row]}
             columns = {heading: table.rows[row][place] for heading, place in copied.items()}
+            if "pixel_size" in own and getattr(settings, "instrument", None):
+                own["instrument"] = None
             with labelled({name: name for name in own}):
                 changed = updated(settings, own)
             jobs.append(Job(paths, changed, names[row], columns, (*own,), table.where(row)))
@@ -147,7 +149,7 @@ def _values(table: Table, name: str, kind: Any) -> list[Any]:
     """A column as plain values, with None for an empty cell."""
     if kind in (int, float):
         return [None if math.isnan(number) else number for number in table.numbers(name).tolist()]
-    return [(cell if kind is str else cell.lower()) or None for cell in table.text(name)]
+    return [cell.lower() or None for cell in table.text(name)]
 
 
 def _path(sheet: Path, cell: str) -> Path:

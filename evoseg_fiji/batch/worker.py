@@ -14,7 +14,7 @@ from evoseg_fiji.batch.workflows import workflow_of
 from evoseg_fiji.core.errors import EvosegError
 from evoseg_fiji.core.options import LABELS, labelled
 from evoseg_fiji.core.progress import OnProgress, silent
-from evoseg_fiji.export.output import Output
+from evoseg_fiji.export.output import Output, read_record
 
 
 @dataclass
@@ -47,6 +47,16 @@ class ImageWorker:
     def close(self) -> None:
         pass
 
+    def renew_columns(self, job: Job) -> None:
+        """If the sheet now says something else about a finished image, so must its report."""
+        folder = self.output.path / job.name
+        if job.columns and read_record(folder).get("columns", job.columns) != job.columns:
+            from evoseg_fiji.api.loading import load
+
+            result = load(folder, image=job.files["image"])
+            result.record["columns"] = job.columns
+            self.output.republish(job.name, result)
+
     def run_job(self, job: Job, started: float, progress: OnProgress, **where: Any) -> Outcome:
         """A job's failure is its own, and does not end the batch. `where` is for its search."""
         if job.problem:
@@ -63,6 +73,7 @@ class ImageWorker:
             same = not difference(begun, key, job)
             checkpoint = self.output.checkpoint(job.name, begun if same else key)
             result = workflow.analyse(job, progress, checkpoint=checkpoint, **where)
+            result.record["columns"] = job.columns
             result.record["inputs"] = {
                 role: {"path": path, "sha256": key["inputs"][role]}
                 for role, path in job.paths.items()
@@ -73,6 +84,7 @@ class ImageWorker:
             finally:
                 notes, overwrite = {"key": key, "round": self.overwrite_id}, bool(self.overwrite_id)
                 row = self.output.publish(job.name, result, notes, overwrite, started)
+            result.stored_in(self.output.path / job.name)
             if row["status"] == "done":
                 checkpoint.delete()
             return Outcome(row, result.describe())

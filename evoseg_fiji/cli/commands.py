@@ -13,8 +13,10 @@ from evoseg_fiji.batch.siblings import Sibling
 from evoseg_fiji.batch.workflows import WORKFLOWS
 from evoseg_fiji.cli.display import say, shown_progress
 from evoseg_fiji.cli.parser import given_settings
+from evoseg_fiji.core import instruments
 from evoseg_fiji.core.executor.cluster import connect
 from evoseg_fiji.core.settings import updated
+from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 _FAILURES_REPEATED = 10
@@ -43,6 +45,8 @@ def run_and_report(args: Namespace, images: list[Path], settings: Any, **options
         batch = run_batch(images, args.out, settings, **options)
     if len(batch.rows) > 1:
         say(f"{len(batch.done)} of {len(batch.rows)} done. Summary: {batch.summary}")
+        if batch.report:
+            say(f"Report: {batch.report}")
     elif batch.done:
         folder = batch.summary.parent / batch.done[0]
         report = folder / "report.html"
@@ -68,6 +72,17 @@ def compare(args: Namespace) -> bool:
     say(f"Foreground Jaccard: {scores.foreground:.3f}")
     say(f"Per-cell Jaccard: {scores.cells:.3f}")
     say(f"Cells: {scores.found} found, {len(scores.true_labels)} true")
+    return True
+
+
+def instrument(args: Namespace) -> bool:
+    if args.action == "save":
+        CorneaSettings(pixel_size=args.pixel_size)  # It refuses a wrong unit.
+        instruments.save_instrument(args.name, args.pixel_size, overwrite=args.overwrite)
+    elif args.action == "remove":
+        instruments.remove_instrument(args.name)
+    saved = instruments.saved_instruments()
+    say("\n".join(f"{name}: {um:g} µm" for name, um in saved.items()) or "No instrument is saved.")
     return True
 
 
@@ -118,5 +133,6 @@ COMMANDS: dict[str, Callable[[Namespace], bool]] = {
     **dict.fromkeys(WORKFLOWS, analyse),
     "demo": demo,
     "compare": compare,
+    "instrument": instrument,
     "fiji": fiji,
 }

@@ -78,6 +78,15 @@ def build_parser() -> argparse.ArgumentParser:
     compare.add_argument("--by-id", action="store_true", help="Match cells by id, not by overlap.")
     compare.add_argument("--frame", type=int, metavar="N", help="The frame of a LimeSeg state.")
 
+    instrument = _command(commands, "instrument", "Keep pixel sizes for `cornea --instrument`.")
+    actions = instrument.add_subparsers(dest="action", required=True, metavar="ACTION")
+    save = _command(actions, "save", "Save a pixel size under an instrument's name.")
+    save.add_argument("name", metavar="NAME", help="The instrument, with its magnification.")
+    save.add_argument("pixel_size", type=float, metavar="PIXEL_SIZE", help="Pixel width in µm.")
+    save.add_argument("--overwrite", action="store_true", help="Replace the value of this name.")
+    _command(actions, "list", "Print the saved instruments.")
+    _command(actions, "remove", "Forget an instrument.").add_argument("name", metavar="NAME")
+
     fiji = _command(commands, "fiji", "Set up or check a Fiji.")
     actions = fiji.add_subparsers(dest="action", required=True, metavar="ACTION")
     install = _command(actions, "install", "Add our menu entries, and the jars they need, to Fiji.")

@@ -20,6 +20,10 @@ _PER_FIELD = [
     "hexagonality_percent",
     "pixel_size",
     "scale_source",
+    "reason",
+    "corrections",
+    "guttae",
+    "guttae_percent",
 ]
 
 
@@ -82,7 +86,7 @@ def pool_records(
             "failed": len(failed),
         },
         "failed_fields": list(failed),
-        "fields": [{key: field[key] for key in _PER_FIELD} for field in records],
+        "fields": [{key: field.get(key) for key in _PER_FIELD} for field in records],
         "settings": settings,
         "versions": records[0]["versions"],
     }

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.instruments import pixel_size_of
 from evoseg_fiji.core.settings import Share, settings_class
 
 _PIXEL_SIZES = (0.02, 20.0)  # µm; a cell is 1,000 pixels wide at the one, and 1 at the other
@@ -51,6 +52,8 @@ class CorneaSettings:
 
     pixel_size: PositiveFloat | None = None
     """Pixel width in µm. Default: from the file. Without one there is no density."""
+    instrument: str | None = None
+    """Take the pixel size that is saved under this name; see `evoseg instrument`."""
     preset: Preset = "auto"
     """The method: ours, or the published one."""
     min_density: PositiveFloat = 2000.0
@@ -66,6 +69,8 @@ class CorneaSettings:
     paper: CorneaPaperSettings = field(default_factory=CorneaPaperSettings)
 
     def __post_init__(self) -> None:
+        if self.instrument:
+            object.__setattr__(self, "pixel_size", pixel_size_of(self.instrument, self.pixel_size))
         if self.pixel_size and not _PIXEL_SIZES[0] <= self.pixel_size <= _PIXEL_SIZES[1]:
             raise InputError(
                 f"A pixel size of {self.pixel_size:g} µm cannot show endothelial cells. Check the "

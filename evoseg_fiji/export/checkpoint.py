@@ -1,5 +1,7 @@
 """The state of an unfinished search, kept on disk as JSON."""
 
+import hashlib
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,16 @@ class Checkpoint:
     key: Any = None
     """The inputs and settings, as JSON. A state saved under another key is never loaded."""
 
+    @property
+    def folder(self) -> Path:
+        """For files that belong to the state. Those of another key are removed."""
+        root, own = self.path.with_suffix(".files"), hashlib.sha256(ascii(self.key).encode())
+        folder = root / own.hexdigest()[:12]
+        if not folder.is_dir():
+            shutil.rmtree(root, ignore_errors=True)
+            folder.mkdir(parents=True)
+        return folder
+
     def load(self) -> dict[str, Any] | None:
         stored = read_state(self.path)
         return stored["state"] if stored and stored["key"] == self.key else None
@@ -29,3 +41,4 @@ class Checkpoint:
 
     def delete(self) -> None:
         self.path.unlink(missing_ok=True)
+        shutil.rmtree(self.path.with_suffix(".files"), ignore_errors=True)

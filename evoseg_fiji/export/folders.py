@@ -31,13 +31,18 @@ class ConflictError(InputError):
         )
 
 
+class FileInUseError(InputError):
+    """Windows does not let a file be replaced while a program such as Excel shows it."""
+
+
 class ResultFolder:
     """A folder as it is now. It need not exist.
 
     Each `manifest` owns its own files, so a result and a batch's summary can share a folder.
+    With `only`, no other file is looked at.
     """
 
-    def __init__(self, path: Path, manifest: str = MANIFEST) -> None:
+    def __init__(self, path: Path, manifest: str = MANIFEST, only: str = "") -> None:
         self.path, self._manifest = path, manifest
         stored = read_state(path / manifest) or {}
         self.notes: dict[str, Any] = stored.get("notes", {})
@@ -46,7 +51,10 @@ class ResultFolder:
         found = {
             name: digest(path / name)
             for name in published | leaving
-            if (path / name).is_file() and not Path(name).anchor and ".." not in Path(name).parts
+            if only in ("", name)
+            and (path / name).is_file()
+            and not Path(name).anchor
+            and ".." not in Path(name).parts
         }
         self.ours = {n: d for n, d in found.items() if d in (published.get(n), leaving.get(n))}
         self.edited = sorted(found.keys() & published.keys() - self.ours.keys())
@@ -59,6 +67,22 @@ class ResultFolder:
                 raise ConflictError(f"{self.path / name} was edited after evoseg wrote it.")
             if name not in self.ours and os.path.lexists(self.path / name):
                 raise ConflictError(f"{self.path / name} exists, and evoseg did not write it.")
+
+    def refuse_if_in_use(self) -> None:
+        """Raise if one of our files cannot be replaced now."""
+        for name in [*self.ours, *self.edited]:
+            try:
+                (self.path / name).replace(self.path / name)
+            except PermissionError:
+                raise FileInUseError(
+                    f"{self.path / name} is open in another program, or read-only. Close it and "
+                    "try again."
+                ) from None
+
+    def renew_notes(self, notes: dict[str, Any]) -> None:
+        """Store other notes along with the same files."""
+        manifest = read_state(self.path / self._manifest) or {"format": FORMAT}
+        write_json(self.path / self._manifest, manifest | {"notes": notes}, allow_nan=True)
 
     def publish(self, staged: Path, notes: dict[str, Any], *, overwrite: bool) -> list[Path]:
         """Replace our files by those in `staged`, which is on the same file system.
@@ -73,6 +97,7 @@ class ResultFolder:
                 files[file.relative_to(staged).as_posix()] = digest(file)
         if not overwrite:
             self.refuse_to_replace(list(files))
+        self.refuse_if_in_use()
         manifest = {"format": FORMAT, "notes": notes, "files": files, "leaving": self.ours}
         write_json(staged / self._manifest, manifest, allow_nan=True)
         if not self.path.exists():
@@ -89,7 +114,7 @@ class ResultFolder:
         for name in sorted(files, key=lambda name: name == RECORD):
             target = self.path / name
             if name not in self.ours and os.path.lexists(target):
-                kept.append(target.rename(_free_name(target, "kept")))
+                kept.append(target.rename(free_name(target, "kept")))
             target.parent.mkdir(parents=True, exist_ok=True)
             (staged / name).replace(target)
         return kept
@@ -151,6 +176,8 @@ def _flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _free_name(path: Path, word: str) -> Path:
-    names = (path.with_stem(f"{path.stem}.{word}-{k}") for k in itertools.count(1))
+def free_name(path: Path, word: str) -> Path:
+    """The first of `name.word-1.ext`, `name.word-2.ext`, … that is not taken."""
+    stem, suffix = (path.name, "") if path.is_dir() else (path.stem, path.suffix)
+    names = (path.with_name(f"{stem}.{word}-{k}{suffix}") for k in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))

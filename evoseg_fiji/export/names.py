@@ -10,23 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from evoseg_fiji.io.folders import image_name
+from evoseg_fiji.io.tables import column_name
 
 _WINDOWS = os.name == "nt"
 _WINDOWS_DEVICE = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
 
-def distinct_names(images: Sequence[Any], out: Path = Path()) -> list[str]:
+def distinct_names(
+    images: Sequence[Any], out: Path = Path(), *, with_folders: bool = False
+) -> list[str]:
     """A name for each image's result: its file name, with more only if that is not enough.
 
-    If two files share a name, all get their folders in front: `D1_OD_field1`. If they also share a
-    folder, those two get their extensions. Images in memory that share a name are numbered.
+    If two files share a name, or on request, all get their folders in front: `D1_OD_field1`. Two
+    that also share a folder get their extensions. Images in memory that share a name are numbered.
     """
     paths = {k: Path(i) for k, i in enumerate(images) if isinstance(i, str | os.PathLike)}
     names = [
         image_name(paths[k]) if k in paths else str(getattr(image, "name", None) or "image")
         for k, image in enumerate(images)
     ]
-    if any(
+    if with_folders or any(
         len({paths[k].resolve().parent for k in same if k in paths}) > 1 for same in _alike(names)
     ):
         for k, prefix in zip(paths, folder_labels(list(paths.values()), out), strict=True):
@@ -61,6 +64,12 @@ def folder_name(name: str) -> str:
 def folded(name: str) -> str:
     """A name as Windows and macOS compare it."""
     return unicodedata.normalize("NFC", name).casefold().rstrip(". ")
+
+
+def cell_under(columns: dict[str, str], name: str) -> str:
+    """A sheet's cell under one of the headings that mean something to us, however that is spelt."""
+    spellings = (name, name.replace("_", ""))
+    return next((cell for c, cell in columns.items() if column_name(c) in spellings), "")
 
 
 def _alike(names: list[str]) -> list[list[int]]:

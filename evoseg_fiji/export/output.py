@@ -21,9 +21,10 @@ from evoseg_fiji.export.folders import (
     FORMAT,
     MANIFEST,
     RECORD,
-    ConflictError,
+    FileInUseError,
     ResultFolder,
     digest,
+    free_name,
     plain,
     read_state,
     write_json,
@@ -52,26 +53,11 @@ class Result(Protocol):
         """The image's row in `summary.csv`."""
 
 
-def save_result(
-    result: Result, folder: str | Path, *, overwrite: bool = False, edited: bool = False
-) -> Path:
-    """Write `result` into `folder`, and its row into the `summary.csv` beside that folder.
-
-    With `edited`, the folder holds an earlier state of this very result. It then still counts as
-    finished for the batch that made it, and files that the user changed are kept under new names.
-    """
-    folder = Path(folder)
-    output = Output(folder.parent)
-    with output.locked():
-        if not (overwrite or edited):
-            output.refuse_foreign_summary()
-            if ResultFolder(folder).ours or output.checkpoint(folder.name).stored_key():
-                raise ConflictError(f"{folder} holds an earlier result.")
-        notes = ResultFolder(folder).notes if edited else {}
-        row = output.publish(folder.name, result, notes, overwrite or edited)
-        output.checkpoint(folder.name).delete()
-        output.summarise({folder.name: row})
-    return folder
+def flat_row(row: Row, columns: dict[str, str]) -> Row:
+    """A row as the summary shows it. A sheet's column named like one of ours gets a prefix."""
+    first = {"image": row["image"]} if "image" in row else {}
+    taken = {"name", "error", *row}
+    return first | {f"sheet_{c}" if c in taken else c: text for c, text in columns.items()} | row
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -170,25 +156,46 @@ class Output:
 
         `notes` are kept in the folder's manifest. `started` is the `time.time()` from which
         `seconds.total` counts; without it, the writing is added to the result's own total.
+        A result that a person has corrected is first copied to `name.kept-1`.
         """
-        seconds = dict(result.record.get("seconds", {}))
-        if started is None:
-            started = time.time() - seconds.get("total", 0.0)
-        complete = bool(result.record.get("complete", True))
+        folder = ResultFolder(self.path / name)
+        if folder.notes.get("corrected"):
+            folder.refuse_if_in_use()
+            shutil.copytree(folder.path, free_name(folder.path, "kept"))
+        started = started or time.time() - result.record.get("seconds", {}).get("total", 0.0)
+        return self._write(folder, result, notes, overwrite, started)
+
+    def republish(self, name: str, result: Result) -> Row:
+        """Store a later state of the result `name`. For its batch it stays the same result."""
+        folder = ResultFolder(self.path / name)
+        return self._write(folder, result, folder.notes, True, None)
+
+    def _write(
+        self,
+        folder: ResultFolder,
+        result: Result,
+        notes: dict[str, Any],
+        overwrite: bool,
+        started: float | None,
+    ) -> Row:
         for entry in result.record.get("inputs", {}).values():
             if "sha256" not in entry and Path(entry["path"]).exists():
                 entry["sha256"] = input_digest(Path(entry["path"]))
+        record = _with_paths(result.record, lambda path: shareable_path(path, folder.path))
+        record = {"format": FORMAT} | record | {"format": FORMAT}
+        complete = bool(record.get("complete", True))
+        edits = record.get("corrections") or record.get("edits")  # A cornea's "edits" are counts.
         with self.stage() as staged:
             result.write(staged)
-            seconds["total"] = round(time.time() - started, 3)
-            record = _with_paths(result.record, lambda p: shareable_path(p, self.path / name))
-            write_json(
-                staged / RECORD,
-                {"format": FORMAT} | record | {"format": FORMAT, "seconds": seconds},
-            )
+            if started is not None:
+                total = round(time.time() - started, 3)
+                record["seconds"] = record.get("seconds", {}) | {"total": total}
+            write_json(staged / RECORD, record)
             row: Row = plain({"status": "done" if complete else "interrupted", **result.summary()})
-            notes = {**notes, "complete": complete, "row": row}
-            ResultFolder(self.path / name).publish(staged, notes, overwrite=overwrite)
+            # Edits that the call's own files asked for are made again by that call.
+            corrected = isinstance(edits, list) and bool(edits) and (started is None or not notes)
+            notes = notes | {"complete": complete, "row": row, "corrected": corrected}
+            folder.publish(staged, notes, overwrite=overwrite)
         return row
 
     def refuse_foreign_summary(self) -> None:
@@ -197,19 +204,36 @@ class Output:
         if SUMMARY not in folder.edited:
             folder.refuse_to_replace([SUMMARY])
 
-    def summarise(self, rows: dict[str, Row]) -> list[Path]:
+    def stored_summary(self) -> tuple[dict[str, Row], dict[str, dict[str, str]]]:
+        """Each subfolder's own row in the summary, and its columns from a sample sheet."""
+        notes = (read_state(self.path / _SUMMARY_MANIFEST) or {}).get("notes", {})
+        return notes.get("rows", {}), notes.get("columns", {})
+
+    def summarise(
+        self, rows: dict[str, Row], columns: dict[str, dict[str, str]], *, last: bool = True
+    ) -> str:
         """Put the rows of these subfolders into `summary.csv`, beside those of earlier runs.
 
-        Returns the new name of a summary that was edited, if there was one.
+        Returns what the user should be told, if anything. While another program holds the file,
+        only the `last` state is written, under another name.
         """
-        folder = ResultFolder(self.path, _SUMMARY_MANIFEST)
-        earlier = folder.notes.get("rows", {})
+        folder, (earlier, noted) = ResultFolder(self.path, _SUMMARY_MANIFEST), self.stored_summary()
         rows = {n: r for n, r in earlier.items() if n in rows or (self.path / n).is_dir()} | rows
-        # As objects, so that a gap in a column does not turn its counts into decimals.
-        table = pd.DataFrame([{"name": name} | row for name, row in rows.items()], dtype=object)
+        columns = {name: columns.get(name, noted.get(name, {})) for name in rows}
+        notes = {"rows": rows, "columns": columns}
+        flat = [{"name": name} | flat_row(row, columns[name]) for name, row in rows.items()]
         with self.stage() as staged:
-            write_table(staged / SUMMARY, table)
-            return folder.publish(staged, {"rows": rows}, overwrite=True)
+            # As objects, so that a gap in a column does not turn its counts into decimals.
+            write_table(staged / SUMMARY, pd.DataFrame(flat, dtype=object))
+            try:
+                kept = folder.publish(staged, notes, overwrite=True)
+            except FileInUseError:
+                folder.renew_notes(notes)
+                if not last:
+                    return ""
+                new = (staged / SUMMARY).rename(free_name(self.path / SUMMARY, "new"))
+                return f"{SUMMARY} is open in another program, so the new one is {new.name}."
+        return f"The {SUMMARY} that was there is kept as {kept[0].name}." if kept else ""
 
     @contextmanager
     def stage(self) -> Iterator[Path]:

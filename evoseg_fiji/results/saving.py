@@ -8,7 +8,7 @@ from typing import Any, Self
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.export.folders import RECORD, ConflictError, digest
 from evoseg_fiji.export.names import folder_name
-from evoseg_fiji.export.output import save_result
+from evoseg_fiji.export.saving import save_result
 
 
 class BaseResult(ABC):

@@ -128,6 +128,9 @@ class ToyResult:
     def summary(self):
         return {"cells": len(self.text)}
 
+    def stored_in(self, folder):
+        pass
+
     def describe(self):
         return f"{len(self.text)} cells"
 

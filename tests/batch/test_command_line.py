@@ -149,6 +149,7 @@ def test_a_batch_tells_of_each_image_and_exits_with_1_if_one_failed(capsys):
         "[1/2] a: failed. It is truncated.",
         "[2/2] b: 3 cells",
         f"1 of 2 done. Summary: {Path('out/summary.csv').absolute()}",
+        f"Report: {Path('out/report.html').absolute()}",
     ]
 
 

@@ -11,6 +11,7 @@ from evoseg_fiji.batch import run_batch
 from evoseg_fiji.batch.plan import plan_jobs
 from evoseg_fiji.batch.workflows import WORKFLOWS
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.export.names import cell_under, portable
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -79,6 +80,25 @@ def test_clashing_names_are_refused_before_any_work(rows):
     assert not Path("out").exists()
 
 
+def test_a_folder_of_donors_and_eyes_needs_no_sheet():
+    make("in/D1/OD/a.tif", "in/D1/OS/b.tif", "in/old/a/labels.tif", shape=(8, 8))
+    Path("in/old/.evoseg").mkdir()
+    jobs = plan("in", command="cornea")
+    assert [(job.name, job.folder) for job in jobs] == [("D1_OD_a", "D1_OD"), ("D1_OS_b", "D1_OS")]
+
+
+def test_wildcards_are_expanded_in_natural_order():
+    make("in [1]/t10.tif", "in [1]/t2.tif", "in [1]/x.tif")
+    assert [job.name for job in plan("in [1]/t*.tif")] == ["t2", "t10"]
+
+
+def test_names_that_windows_forbids_are_changed_there(monkeypatch):
+    monkeypatch.setattr("evoseg_fiji.export.names._WINDOWS", True)
+    jobs = plan(sheet="image,name\na.tif,wt?\nb.tif,con\n")
+    assert [job.name for job in jobs] == ["wt-", "con_"]
+    assert portable("gland ") == "gland-"
+
+
 def test_results_never_go_among_the_planes_of_their_stack():
     make("stack/1.tif", "stack/2.tif", shape=(8, 8))
     with pytest.raises(InputError, match="another output folder"):
@@ -103,8 +123,11 @@ def test_a_name_cannot_lead_out_of_the_output_folder():
 def test_a_sheet_reads_alike_however_it_was_saved(sheet):
     a, b = plan(sheet=sheet, settings=SegmentSettings(z_scale=4))
     assert a.files == {"image": Path("a.tif").absolute(), "seeds": Path("in/a.csv").absolute()}
-    assert (a.settings, a.column("group")) == (SegmentSettings(z_scale=2.5, pixel_size=0.25), "007")
-    assert (b.settings, b.column("group")) == (SegmentSettings(z_scale=4), "wild type")
+    assert (a.settings, cell_under(a.columns, "group")) == (
+        SegmentSettings(z_scale=2.5, pixel_size=0.25),
+        "007",
+    )
+    assert (b.settings, cell_under(b.columns, "group")) == (SegmentSettings(z_scale=4), "wild type")
 
 
 def test_every_other_column_is_copied_as_written():
@@ -112,7 +135,7 @@ def test_every_other_column_is_copied_as_written():
     (job,) = plan(sheet=f"image,{headings},Note\na.tif,A,OD,1,2,3,4,5,6,7,8,9\n", command="cornea")
     assert list(job.columns) == [*headings.split(","), "Note (column 12)"]
     assert "".join(job.columns.values()) == "AOD123456789"
-    assert not job.column("cornea_id")
+    assert not cell_under(job.columns, "cornea_id")
 
 
 @pytest.mark.parametrize("row", [",Total,", "TOTAL,,n/a", "Grand total,2,", ",Mean,1.5"])

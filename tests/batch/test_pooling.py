@@ -9,6 +9,8 @@ from PIL import Image
 
 import evoseg_fiji as evo
 from evoseg_fiji.batch import run_batch
+from evoseg_fiji.batch.workflows import Cornea
+from evoseg_fiji.cli import main
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.cornea.synthetic import make_cornea
 
@@ -47,3 +49,38 @@ def test_the_same_pixels_twice_are_refused_naming_the_rows(fields, cornea):
     with pytest.raises(evo.InputError, match=r"line 2 and sheet.csv, line 4 are the same image"):
         run("a.tif,L,,", "b.tif,R,,", f"copy.png,{cornea},,")
     assert not Path("out").exists()
+
+
+def test_each_eyes_folder_is_a_cornea_of_its_own(fields):
+    for eye, name in (("OD", "a"), ("OS", "b")):
+        Path("D1", eye).mkdir(parents=True)
+        Path(f"{name}.tif").rename(f"D1/{eye}/field1.tif")
+    batch = run_batch("D1", "out", SETTINGS, pool=True, workers=1)
+    assert batch.done == ["D1_OD_field1", "D1_OS_field1", "pooled_D1_OD", "pooled_D1_OS"]
+
+
+def test_a_corrected_sheet_reaches_the_certificates_with_no_new_analysis(fields, monkeypatch):
+    run("a.tif,L,Donor-17,", "b.tif,L,Donor-17,")
+    monkeypatch.setattr(Cornea, "analyse", None)
+    assert run("a.tif,L,Donor-71,", "b.tif,L,Donor-71,")["a"]["status"] == "done"
+    for name in ("a", "pooled_L"):
+        assert evo.load(f"out/{name}").record["columns"]["Donor"] == "Donor-71"
+        assert "Donor-71" in Path("out", name, "report.html").read_text("utf-8")
+
+
+def test_an_instruments_pixel_size_is_used_only_when_asked_for(
+    fields, monkeypatch, tmp_path, capsys
+):
+    monkeypatch.setattr("platformdirs.user_config_path", lambda *_, **__: tmp_path / "config")
+    assert main(["instrument", "save", "Konan", "0.8"]) == 0
+    assert main(["instrument", "save", "Konan", "0.9"]) == 2
+    assert main(["instrument", "save", "Tomey", "800"]) == 2
+    assert main(["cornea", "a.tif", "--out", "out", "--instrument", "Tomey"]) == 2
+    assert "There are: Konan" in capsys.readouterr().err
+    assert CorneaSettings().pixel_size is None
+    assert main(["cornea", "a.tif", "--out", "out", "--instrument", "Konan"]) == 0
+    assert evo.load("out/a").record["pixel_size"] == 0.8
+    with pytest.raises(evo.InputError, match="Give either"):
+        CorneaSettings(instrument="Konan", pixel_size=1)
+    assert main(["instrument", "remove", "Konan"]) == 0
+    assert main(["cornea", "--settings", "out/a/result.json", "--out", "out"]) == 0

@@ -8,7 +8,7 @@ import pytest
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.export.checkpoint import Checkpoint
-from evoseg_fiji.export.output import save_result
+from evoseg_fiji.export.saving import save_result
 
 
 def result(text="labels", **record):

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from evoseg_fiji.batch import run_batch
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.export.folders import ResultFolder
-from evoseg_fiji.export.output import Output, read_record, save_result, shareable_path
+from evoseg_fiji.export.output import Output, read_record, shareable_path
+from evoseg_fiji.export.saving import save_result
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -30,7 +31,7 @@ def visible(folder="out"):
     """Every file that the user sees, but for the records, which hold times."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {
-        path.relative_to(folder).as_posix(): path.name == "result.json" or path.read_text()
+        path.relative_to(folder).as_posix(): path.name == "result.json" or path.read_text("utf-8")
         for path in files
         if ".evoseg" not in str(path)
     }
@@ -152,12 +153,49 @@ def test_an_edited_summary_is_kept_and_nothing_is_redone(toy):
     assert visible() == whole | {"summary.kept-1.csv": "mine"} and len(toy) == 2
 
 
+@pytest.fixture
+def hold_open(monkeypatch):
+    """As Excel does on Windows: the file can be read, but not replaced, renamed or deleted."""
+    held = set()
+
+    def guarded(change):
+        def changed(*paths, **options):
+            if held.intersection(Path(path).absolute() for path in paths):
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return change(*paths, **options)
+
+        return changed
+
+    for change in ("replace", "rename", "unlink"):
+        monkeypatch.setattr(os, change, guarded(getattr(os, change)))
+    return lambda path: held.add(Path(path).absolute())
+
+
+def test_a_summary_that_is_held_open_does_not_stop_the_run(hold_open):
+    run()
+    Path("c.tif").write_text("c")
+    hold_open("out/summary.csv")
+    hold_open("out/cells.csv")
+    assert run("c.tif").done == ["c"]
+    assert len(Path("out/summary.new-1.csv").read_text().splitlines()) == 4
+
+
+def test_a_result_with_a_file_held_open_is_left_whole(hold_open, toy):
+    run()
+    before = visible()
+    hold_open("out/b/cells.csv")
+    with pytest.raises(InputError, match=r"cells\.csv is open in another program"):
+        run(overwrite=True)
+    assert visible() == before and len(toy) == 2
+
+
 def test_a_summary_that_no_run_wrote_stops_the_run():
     with pytest.raises(InputError, match="did not write it"):
         Path("summary.csv").write_text("mine")
         run(out=".")
 
 
+SUMMING_UP = ("summary.csv", "cells.csv", "report.html")
 FOLDERS = st.lists(st.sampled_from(["a", "b", "limeseg"]), max_size=2).map("/".join)
 CALLS = st.tuples(st.sampled_from(["run", "save", "edit"]), st.sampled_from("ab"), FOLDERS)
 
@@ -188,10 +226,10 @@ def test_no_sequence_of_calls_loses_a_file_without_overwrite(calls):
         after = visible(root)
         assert before.keys() <= after.keys()
         for path, text in before.items():
-            if not path.endswith("summary.csv"):
-                assert after[path] == text
-            elif text.startswith("mine"):
-                assert text in after.values()
+            if after[path] != text:  # Only what sums up a folder is renewed, and edits are kept.
+                assert Path(path).name.removeprefix("study-") in SUMMING_UP
+                assert text in after.values() or not text.startswith("mine")
+                assert not text.startswith(("aaa", "bbb"))
 
 
 def test_a_results_own_folder_can_take_further_results():
@@ -206,7 +244,7 @@ def test_nothing_stored_names_a_folder_above_the_inputs(tmp_path):
     run([tmp_path / "a.tif", tmp_path / "gone.tif"], tmp_path / "out", seeds=tmp_path / "b.tif")
     assert record()["inputs"]["image"]["path"] == "../../a.tif"
     assert read_record(Path("out/a"))["inputs"]["seeds"]["path"] == tmp_path / "b.tif"
-    stored = [path.read_text() for path in Path("out").rglob("*") if path.is_file()]
+    stored = [path.read_text("utf-8") for path in Path("out").rglob("*") if path.is_file()]
     assert not any(tmp_path.name in text for text in stored)
 
 
@@ -287,7 +325,7 @@ def test_a_disk_that_fills_at_any_write_leaves_whole_files_and_a_way_on(monkeypa
                 break
             except OSError as error:
                 assert error.errno == errno.ENOSPC
-        results = {name: text for name, text in visible(out).items() if name != "summary.csv"}
+        results = {name: text for name, text in visible(out).items() if "/" in name}
         assert results.items() <= visible("whole").items() and len(results) in (0, 4, 8)
         run(out=out)
         assert visible(out) == visible("whole")

@@ -1,0 +1,1 @@
+"""All results of an output folder as one study: `cells.csv` and `report.html` beside them."""
