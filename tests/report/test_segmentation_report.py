@@ -94,6 +94,8 @@ def test_pointing_gives_the_label_in_every_plane(tube, open_report, point_at):
         section, row_height = tube.truth.take(at, axis), tube.stack.z_scale if axis else 1
         place = on_canvas(canvas, section.shape, *deepest(section == 5), row_height)
         assert point_at(canvas, *place) == "Cell 5"
+        voxel = np.insert(deepest(section == 5), axis, at)
+        assert page.inner_text("#point") == f"(z, y, x) = {tuple(voxel.tolist())}"
 
 
 def test_the_picture_is_the_slice_and_zooms(tube, open_report, pixels):

@@ -37,7 +37,8 @@ function polygonAt(u, v) {
 
 zoomable(canvas, () => field.size, {
   point(u, v) {
-    const cell = polygonAt(u, v);
+    const cell = polygonAt(u, v), onImage = Math.min(u, v) >= 0 && Math.max(u, v) < 1;
+    byId("point").value = onImage ? `(y, x) = (${Math.floor(v * field.size[1])}, ${Math.floor(u * field.size[0])})` : "";
     return cell ? `Cell ${cell.label}, ${cell.count} corners` : "";
   },
   click: (u, v) => update({ chosen: polygonAt(u, v)?.label ?? 0, centre: state.centre }),

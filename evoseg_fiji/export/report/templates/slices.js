@@ -77,7 +77,11 @@ const sections = [...document.querySelectorAll("canvas.picture")];
 sections.forEach((canvas, panel) => {
   const labelAt = (voxel) => (voxel ? shown.volumes[panel].labels[voxel[0] * strides[0] + voxel[1] * width + voxel[2]] : 0);
   zoomable(canvas, () => extentOf(state.plane), {
-    point: (u, v) => (labelAt(voxelAt(u, v)) ? panels[panel].name(labelAt(voxelAt(u, v))) : ""),
+    point(u, v) {
+      const voxel = voxelAt(u, v);
+      byId("point").value = voxel ? `(z, y, x) = (${voxel.map((at, k) => stack.positions[k][at]).join(", ")})` : "";
+      return labelAt(voxel) ? panels[panel].name(labelAt(voxel)) : "";
+    },
     click: (u, v) => update({ chosen: panels[panel].cellOf(labelAt(voxelAt(u, v))), voxel: voxelAt(u, v) ?? state.voxel }),
   });
   canvas.onkeydown = (event) => {
