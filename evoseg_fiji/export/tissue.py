@@ -1,6 +1,6 @@
 """The files of a 3D segmentation and of a measurement, and the way back from them."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from evoseg_fiji.io.seeds import read_seeds, write_seeds
 from evoseg_fiji.io.sphere_seg import write_dialog_seeds
 from evoseg_fiji.tissue.measuring import Measured
 from evoseg_fiji.tissue.measuring.cells import Measures
+from evoseg_fiji.tissue.measuring.lumen import Sides
 from evoseg_fiji.tissue.model import Tissue
 
 _TABLES = ("cells", "contacts", "history", "trials")
@@ -32,6 +33,8 @@ def write_tissue(folder: Path, tissue: Tissue) -> None:
         "seeds": np.column_stack([seeds.centres, seeds.radii, seeds.ids]),
         "truth": tissue.truth,
         "lumen": tissue.lumen,
+        "no_data": tissue.no_data,
+        **{f"sides_{k}": v for k, v in (vars(tissue.sides) if tissue.sides else {}).items()},
         **tissue.undo_stack.to_arrays(),
     }
     write_labels(folder / LABELS, labels)
@@ -63,6 +66,9 @@ def read_tissue(stored: StoredResult, image: Any = None) -> Tissue:
         seeds = Seeds(rows[:, :3], rows[:, 3], rows[:, 4].astype(np.int64))
     else:
         seeds = read_seeds(stored.folder / "seeds.zip", replace(stack, data=labels))
+    sides = None
+    if (grid := stored.arrays.get("sides_grid")) is not None:
+        sides = Sides(grid, *(stored.arrays[f"sides_{f.name}"].tolist() for f in fields(Sides)[1:]))
     return Tissue(
         stack=stack,
         labels=labels,
@@ -70,6 +76,8 @@ def read_tissue(stored: StoredResult, image: Any = None) -> Tissue:
         seeds=seeds,
         surfaces=limeseg_state.read_state(stored.folder / "limeseg").surfaces,
         record=record,
+        no_data=stored.arrays.get("no_data"),
+        sides=sides,
         undo_stack=UndoStack.from_arrays(stored.arrays),
         truth=_kept_input(stored, "truth"),
         lumen=_kept_input(stored, "lumen"),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from evoseg_fiji.core.model import Array, Params, Seeds, Stack, Surfaces
 from evoseg_fiji.core.undo import UndoStack
+from evoseg_fiji.tissue.measuring.lumen import Sides
 
 
 @dataclass(repr=False, eq=False)
@@ -36,5 +37,9 @@ class Tissue:
     truth: Array | None = None
     lumen: Array | None = None
     """The mask that the user gave, if any."""
+    no_data: Array | None = None
+    """True in voxels that were never imaged."""
+    sides: Sides | None = None
+    """Where a single layer has its lumen, kept so that an edit need not find it again."""
     undo_stack: UndoStack = field(default_factory=UndoStack)
     """The way back from each edit."""

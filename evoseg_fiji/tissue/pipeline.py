@@ -103,7 +103,8 @@ def segment_stack(
     labels = coverage.restore(stages.label(problem, growth))
     check_delivered(problem, params, run, bool(labels.any()))
 
-    measures = measure_cells(replace(stack, data=labels), lumen=lumen, no_data=coverage.no_data())
+    no_data = coverage.no_data()
+    measures = measure_cells(replace(stack, data=labels), lumen=lumen, no_data=no_data)
     cells = _cell_table(seeds, double_of, growth, measures.cells)
     record |= {
         "blur_zyx": stages.blur(stack, problem.radius),
@@ -130,6 +131,8 @@ def segment_stack(
         record=record,
         truth=truth,
         lumen=lumen,
+        no_data=no_data,
+        sides=measures.sides,
     )
 
 

@@ -10,7 +10,7 @@ from evoseg_fiji.core.model import Array
 from evoseg_fiji.core.regions import Box
 from evoseg_fiji.core.undo import Patch
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
-from evoseg_fiji.tissue.measuring.cells import Measures
+from evoseg_fiji.tissue.measuring.cells import Measures, with_measures
 from evoseg_fiji.tissue.measuring.update import find_box, remeasure
 from evoseg_fiji.tissue.model import Tissue
 from evoseg_fiji.tissue.notices import count_statuses
@@ -51,9 +51,13 @@ def apply_patch(tissue: Tissue, patch: Patch, edited: Sequence[int] = ()) -> Non
 
 def update_tables(tissue: Tissue, changed: set[int], box: Box, edited: Sequence[int]) -> None:
     """Measure the cells `changed` again. `box` holds all their voxels, old and new."""
-    previous = Measures(tissue.cells, tissue.contacts, tissue.record["tissue"])
+    previous = Measures(tissue.cells, tissue.contacts, tissue.record["tissue"], tissue.sides)
     stack = replace(tissue.stack, data=tissue.labels)
-    measures = remeasure(previous, stack, changed, box, tissue.lumen)
+    measures = remeasure(previous, stack, changed, box, tissue.lumen, no_data=tissue.no_data)
+    # Sides that a large edit has changed would be wrong after its undo.
+    tissue.sides = (
+        measures.sides if tissue.sides is None or tissue.sides is measures.sides else None
+    )
 
     old = tissue.cells.set_index("label")
     old = old.assign(edited=old.get("edited", False))[list(_OPINIONS)]
@@ -62,7 +66,7 @@ def update_tables(tissue: Tissue, changed: set[int], box: Box, edited: Sequence[
     gone = old.index.isin(changed) & ~old.index.isin(present)
     opinions = pd.concat([old[~gone & ~old.index.isin(fresh.index)], fresh.astype(old.dtypes)])
     order = [*old.index[old.index.isin(opinions.index)], *fresh.index.difference(old.index)]
-    cells = opinions.loc[order].reset_index().merge(measures.cells, "left", "label")
+    cells = with_measures(opinions.loc[order].reset_index(), measures.cells)
 
     tissue.cells, tissue.contacts = cells, measures.contacts
     tissue.record |= {"cells": count_statuses(cells), "tissue": measures.tissue}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.core.regions import Box, cell_boxes
+from evoseg_fiji.core.regions import Box, cell_boxes, widened
 from evoseg_fiji.tissue.measuring import epithelium
 from evoseg_fiji.tissue.measuring.cells import (
     Measures,
@@ -137,9 +137,3 @@ def _shifted(box: Box, window: Box) -> Box:
     """`box`, which is within `window`, in the whole image."""
     pairs = zip(box, (side.start or 0 for side in window), strict=True)
     return tuple(slice(side.start + start, side.stop + start) for side, start in pairs)
-
-
-def widened(box: Box, reach: Array) -> Box:
-    """`box` with `reach` more voxels on both sides along each axis."""
-    pairs = zip(box, np.ceil(reach).astype(int).tolist(), strict=True)
-    return tuple(slice(max(side.start - more, 0), side.stop + more) for side, more in pairs)
