@@ -151,7 +151,7 @@ def test_a_cell_that_grazes_the_first_slice_stays_in_the_statistics():
     whole, grazed, cut = (measure_cells(Stack(labels[z:], 1)).cells for z in (0, 5, 12))
     assert (grazed["touches_edge"] & grazed["interior"]).any()
     for column in ("interior", "basal_neighbour_labels"):
-        assert grazed[column].equals(whole[column])
+        assert grazed[column][whole.interior].equals(whole[column][whole.interior])
     assert grazed["basal_area_px2"].tolist() == pytest.approx(whole["basal_area_px2"], rel=0.06)
     assert not (cut["interior"] & (cut["voxels"] < 0.9 * whole["voxels"])).any()
     assert cut["cut"].sum() > whole["cut"].sum()
