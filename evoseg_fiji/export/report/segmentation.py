@@ -49,7 +49,9 @@ def write_segmentation_report(folder: Path, result: Tissue) -> None:
         facts=facts,
         outcome=describe(record).splitlines(),
         doubtful=doubtful[["label", "status"]].to_numpy().tolist(),
-        stack=volume.data({k: seeds[k] for k in doubtful["label"] if k in seeds}, partners),
+        stack=volume.data(
+            {k: seeds[k] for k in doubtful["label"].tolist() if k in seeds}, partners
+        ),
         table=cell_table(cells),
         search=_search_charts(result),
         validation=validation,

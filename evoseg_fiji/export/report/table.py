@@ -10,10 +10,10 @@ SHOWN = (
     "label",
     "parent|status|confidence|corners",
     "interior",
-    "touches_edge",
+    "touches_edge|cut|edited",
     "(volume|surface|height|area|apical_area|basal_area)_(um|px)[23]?|sphericity",
     "(apical_|basal_)?neighbours|transitions|scutoid",
-    "[xy]_px|added_by_user",
+    "[xy]_px|added_by_user|intensity_c[0-9]+_(interior|membrane)",
 )
 """Patterns for the columns of `cells.csv` that a page repeats, in its order."""
 
