@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from evoseg_fiji.api.corneas import analyze_cornea as analyze_cornea
     from evoseg_fiji.api.loading import load as load
     from evoseg_fiji.api.segmenting import segment as segment
+    from evoseg_fiji.api.tracking import track as track
     from evoseg_fiji.batch.run import BatchResult as BatchResult
     from evoseg_fiji.batch.run import run_batch as run_batch
     from evoseg_fiji.core.errors import EvosegError as EvosegError
@@ -14,26 +15,31 @@ if TYPE_CHECKING:
     from evoseg_fiji.cornea.settings import CorneaSettings as CorneaSettings
     from evoseg_fiji.results.cornea import CorneaField as CorneaField
     from evoseg_fiji.results.cornea import PooledCornea as PooledCornea
+    from evoseg_fiji.results.film import Film as Film
     from evoseg_fiji.results.measurement import Measurement as Measurement
     from evoseg_fiji.results.segmentation import Segmentation as Segmentation
     from evoseg_fiji.tissue.measuring import compare as compare
     from evoseg_fiji.tissue.measuring import measure as measure
     from evoseg_fiji.tissue.measuring.agreement import Comparison as Comparison
     from evoseg_fiji.tissue.settings import SegmentSettings as SegmentSettings
+    from evoseg_fiji.tissue.settings import TrackSettings as TrackSettings
 
 __version__ = "0.2.0"
 
 # Each name is imported on first use, so that `evoseg --help` loads neither NumPy nor numba.
 _HOMES = {
     "segment": "api.segmenting",
+    "track": "api.tracking",
     "measure": "tissue.measuring",
     "compare": "tissue.measuring",
     "analyze_cornea": "api.corneas",
     "run_batch": "batch.run",
     "load": "api.loading",
     "SegmentSettings": "tissue.settings",
+    "TrackSettings": "tissue.settings",
     "CorneaSettings": "cornea.settings",
     "Segmentation": "results.segmentation",
+    "Film": "results.film",
     "Measurement": "results.measurement",
     "Comparison": "tissue.measuring.agreement",
     "CorneaField": "results.cornea",

@@ -2,21 +2,26 @@
 
 from pathlib import Path
 
+from evoseg_fiji.api.film_reader import FilmReader
 from evoseg_fiji.api.inputs import Image, PathLike, readable
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.export.cornea import read_field
+from evoseg_fiji.export.film import read_film
 from evoseg_fiji.export.folders import RECORD
 from evoseg_fiji.export.state import LABELS, StoredResult
 from evoseg_fiji.export.tissue import read_measured, read_tissue
 from evoseg_fiji.results.cornea import CorneaField, PooledCornea
 from evoseg_fiji.results.editing import Editable
+from evoseg_fiji.results.film import Film
 from evoseg_fiji.results.measurement import Measurement
 from evoseg_fiji.results.segmentation import Segmentation
+from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.tracking.model import LazyFrames
 
 
 def load(
     folder: PathLike, *, image: Image | None = None
-) -> Segmentation | Measurement | CorneaField | PooledCornea:
+) -> Segmentation | Film | Measurement | CorneaField | PooledCornea:
     """Open a saved result, of this version or an earlier one.
 
     Whatever has been painted in its `labels.tif` is taken back, as one edit.
@@ -31,7 +36,7 @@ def load(
 
     Returns
     -------
-    Segmentation | Measurement | CorneaField | PooledCornea
+    Segmentation | Film | Measurement | CorneaField | PooledCornea
         The kind of object that was saved. A pool has those of its fields that lie beside it.
 
     Examples
@@ -50,11 +55,13 @@ def load(
         raise InputError(f"{folder} is not a result's folder: it has no {RECORD}.{advice}")
     stored, source = StoredResult(folder), None if image is None else readable(image)
     record = stored.record
-    result: Segmentation | Measurement | CorneaField | PooledCornea
+    result: Segmentation | Film | Measurement | CorneaField | PooledCornea
     if "fields" in record:
         places = [folder.parent / field["sample"] for field in record["fields"]]
         fields = [load(place) for place in places if (place / RECORD).is_file()]
         result = PooledCornea(record, tuple(f for f in fields if isinstance(f, CorneaField)))
+    elif "frames" in record:
+        result = Film(**vars(read_film(stored, _film_images(stored, image))))
     elif "density" in record:
         result = CorneaField(**vars(read_field(stored, source)))
     elif "params" in record:
@@ -67,3 +74,14 @@ def load(
     if LABELS in stored.edited and isinstance(result, Editable) and (folder / LABELS).exists():
         result.paint(folder / LABELS)
     return result
+
+
+def _film_images(stored: StoredResult, image: Image | None) -> LazyFrames | None:
+    record = stored.record
+    files = [file["path"] for role, file in record["inputs"].items() if role.startswith("image")]
+    found = files and all(file.exists() for file in files)
+    if record["settings"]["labelled"] or not (found or image is not None):
+        return None
+    scales = {name: record[name] for name in ("z_scale", "pixel_size")}
+    settings = SegmentSettings(channel=record["settings"]["channel"], **scales)
+    return FilmReader(files if image is None else [image], settings).images()

@@ -86,32 +86,34 @@ def segment(
     started = time.perf_counter()
     settings = resolve(replace(settings or SegmentSettings(), **options), ij)
     progress(Progress("Reading"))
-    stack = read_channel(image, settings.channel, settings)
-    inputs = files_among(image=image, seeds=seeds, truth=truth, lumen=lumen)
-    given, nuclei, true, hollow = None, None, None, None
-    if seeds is not None:
-        given = read_seeds(seeds, stack, units=settings.seed_units)
-    elif ij is not None:
-        given = seeds_from_fiji(image, stack)
-    if given is None and settings.nuclei is not None:
-        nuclei = read_channel(image, settings.nuclei, settings).data
-    if truth is not None:
-        true = read_matching(truth, stack.data.shape, "truth", settings.frame)
-        true = checked_cells(true, "The truth")[0]
-    if lumen is not None:
-        hollow = read_lumen(readable(lumen), stack, settings.frame, settings.seed_units)
-
+    inputs = read_inputs(image, seeds, truth, lumen, settings, settings.frame)
+    if seeds is None and ij is not None:
+        inputs["seeds"] = seeds_from_fiji(image, inputs["stack"])
     tissue = segment_stack(
-        stack,
-        given,
-        settings,
-        nuclei=nuclei,
-        truth=true,
-        lumen=hollow,
+        **inputs,
+        settings=settings,
         resources=Resources(ij, workers, client),
         progress=progress,
         checkpoint=checkpoint,
     )
-    tissue.record["inputs"] = inputs
+    tissue.record["inputs"] = files_among(image=image, seeds=seeds, truth=truth, lumen=lumen)
     tissue.record["seconds"]["total"] = time.perf_counter() - started
     return Segmentation(**vars(tissue))
+
+
+def read_inputs(
+    image: Image, seeds: Any, truth: Any, lumen: Any, settings: SegmentSettings, frame: int | None
+) -> dict[str, Any]:
+    """The arguments of `segment_stack`. `frame` picks from a film of truth or lumen."""
+    stack = read_channel(image, settings.channel, settings)
+    inputs: dict[str, Any] = {"stack": stack}
+    if seeds is not None:
+        inputs["seeds"] = read_seeds(seeds, stack, units=settings.seed_units)
+    elif settings.nuclei is not None:
+        inputs["nuclei"] = read_channel(image, settings.nuclei, settings).data
+    if truth is not None:
+        labels = read_matching(truth, stack.data.shape, "truth", frame)
+        inputs["truth"] = checked_cells(labels, "The truth")[0]
+    if lumen is not None:
+        inputs["lumen"] = read_lumen(readable(lumen), stack, frame, settings.seed_units)
+    return inputs

@@ -129,6 +129,14 @@ class StoredResult:
                     cause = str(error)
         return cast(Array, MissingImage(shape, cause))
 
+    def check_unchanged(self, name: str) -> None:
+        """Raise if a file that has no copy was edited, since the others no longer agree with it."""
+        if name in self.edited:
+            raise InputError(
+                f"{self.folder / name} was changed after it was written, and this folder has no "
+                "copy. Put the original back, or give the labels to `evoseg measure` or `track`."
+            )
+
     def _is_same(self, pixels: Array, shape: tuple[int, ...]) -> bool:
         checksum = self.arrays.get("image_checksum")
         return pixels.shape[: len(shape)] == shape and checksum in (None, _checksum(pixels))
@@ -136,11 +144,7 @@ class StoredResult:
     def _as_written(self, name: str) -> Path | io.BytesIO:
         if name in self.arrays:
             return io.BytesIO(self.arrays[name].tobytes())
-        if name in self.edited:
-            raise InputError(
-                f"{self.folder / name} was changed after it was written, and this folder has no "
-                "copy. Put the original back, or run `evoseg measure` on the labels."
-            )
+        self.check_unchanged(name)
         return self.folder / name
 
 

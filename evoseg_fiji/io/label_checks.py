@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
+from skimage.measure import label as connected_patches
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
@@ -63,6 +64,14 @@ def checked_cells(labels: Array, name: str) -> tuple[Array, list[str]]:
             )
         notes.append("There is one label. If it is a mask of several cells, they count as one.")
     return labels, notes
+
+
+def looks_like_labels(image: Array) -> bool:
+    """Whether a (z, y, x) image is made of even patches, most with a value of their own."""
+    rows = image[:, ::4]
+    plane = image[np.count_nonzero(rows[..., 1:] != rows[..., :-1], axis=(1, 2)).argmax()]
+    values, patches = len(np.unique(plane[plane > 0])), connected_patches(plane).max()
+    return bool(0 < patches <= min(2 * values, np.count_nonzero(plane) / 8))
 
 
 def _background(labels: Array, boxes: dict[int, Box]) -> int:

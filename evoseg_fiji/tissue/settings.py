@@ -143,6 +143,14 @@ class SegmentSettings:
 
 
 @settings_class
+class TrackSettings(SegmentSettings):
+    """The settings of `evoseg track`: those of `segment`, and one more."""
+
+    labelled: bool | None = None
+    """The film holds labels, which are only linked. Default: told from its first frame."""
+
+
+@settings_class
 class MeasureSettings:
     """The settings of `evoseg measure`."""
 

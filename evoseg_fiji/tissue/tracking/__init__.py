@@ -1,0 +1,1 @@
+"""Following cells through a film: matching frames, mending seeds, and the lineage."""
