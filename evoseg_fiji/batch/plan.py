@@ -119,7 +119,8 @@ def _list_jobs(sources: list[Path], sheet: Path | None, settings: Any) -> list[J
             namesakes = [i for i in images.values() if image.name in (i.name, image_name(i))]
             job.files["image"] = namesakes[0] if len(namesakes) == 1 else image
     listed = {job.files["image"].resolve() for job in jobs}
-    jobs += [Job({"image": i}, settings) for i in images.values() if i.resolve() not in listed]
+    others = [Job({"image": i}, settings) for i in images.values() if i.resolve() not in listed]
+    jobs += workflow_of(settings).grouped(others)
     if not jobs:
         raise InputError(f"There is no image. Give files, a folder or {option('sheet')}.")
     if not any(job.files["image"].exists() for job in jobs):

@@ -74,7 +74,8 @@ def run_batch(
     out
         Gets a folder for each image, and `summary.csv`.
     settings
-        Its type picks the analysis: `SegmentSettings`, `CorneaSettings` or `MeasureSettings`.
+        Its type picks the analysis: `SegmentSettings`, `TrackSettings`, `CorneaSettings` or
+        `MeasureSettings`.
     sheet
         A table of images, with their own files, settings and notes.
     pool

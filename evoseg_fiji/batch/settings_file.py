@@ -49,9 +49,10 @@ def repeated_inputs(path: Path, given: dict[str, Path], images: list[Path]) -> d
     if not isinstance(read_document(path).get("inputs"), dict):
         return {}
     inputs = {role: e for role, e in read_record(path)["inputs"].items() if role not in given}
-    image = inputs.pop("image", None) if images else None
-    if images and not (image and [i.resolve() for i in images] == [image["path"].resolve()]):
-        return {}
+    if images:
+        recorded = [inputs.pop(role)["path"] for role in list(inputs) if role.startswith("image")]
+        if [i.resolve() for i in images] != [i.resolve() for i in recorded]:
+            return {}
     for entry in inputs.values():
         if input_digest(entry["path"]) != entry.get("sha256"):
             raise InputError(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.progress import OnProgress
 from evoseg_fiji.cornea.settings import CorneaSettings
-from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings
+from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings, TrackSettings
 
 if TYPE_CHECKING:
     from evoseg_fiji.batch.job import Job
@@ -28,6 +28,10 @@ class Workflow(ABC):
     def images_in(self, path: Path) -> list[Path]:
         """The images that a path stands for."""
         return [path]
+
+    def grouped(self, jobs: list[Job]) -> list[Job]:
+        """The jobs of the images that no sheet lists, with those joined that make one result."""
+        return jobs
 
     def resolved(self, settings: Any, ij: Any) -> Any:
         """`settings` with whatever the environment decides filled in."""
@@ -88,6 +92,44 @@ class Segment(Workflow):
         return segment(**job.files, settings=job.settings, progress=progress, **search)
 
 
+class Track(Segment):
+    settings_type = TrackSettings
+    inputs: ClassVar = {
+        "seeds": "One seed in each cell of the first frame. Default: found in the image.",
+        "truth": "A film of reference labels to score the result against.",
+        "lumen": "A mask of the lumen: a film, or one stack for all frames.",
+    }
+
+    def images_in(self, path: Path) -> list[Path]:
+        """A folder is a batch if it holds films, and otherwise the frames of one."""
+        found = super().images_in(path)
+        return found if not found or any(map(_is_film, found)) else [path]
+
+    def grouped(self, jobs: list[Job]) -> list[Job]:
+        from evoseg_fiji.io.films import film_name
+
+        frames = [job.files["image"] for job in jobs]
+        if len(frames) < 2 or any(map(_is_film, frames)):
+            return jobs
+        files = {f"image {k}" if k > 1 else "image": file for k, file in enumerate(frames, 1)}
+        return [replace(jobs[0], files=files, name=film_name(frames))]
+
+    def resolved(self, settings: Any, ij: Any) -> Any:
+        return settings if settings.labelled else super().resolved(settings, ij)
+
+    def check(self, job: Job) -> None:
+        """A folder of frames has no header of its own."""
+        if not job.paths.get("image", Path()).is_dir():
+            super().check(job)
+
+    def analyse(self, job: Job, progress: OnProgress, **search: Any) -> Any:
+        from evoseg_fiji.api.tracking import track
+
+        files = dict(job.files)
+        frames = [files.pop(role) for role in job.files if role.startswith("image")]
+        return track(frames, **files, settings=job.settings, progress=progress, **search)
+
+
 class Cornea(Workflow):
     settings_type = CorneaSettings
     inputs: ClassVar = {
@@ -134,15 +176,30 @@ class Measure(Workflow):
         )
 
 
-WORKFLOWS: dict[str, Workflow] = {"segment": Segment(), "cornea": Cornea(), "measure": Measure()}
+WORKFLOWS: dict[str, Workflow] = {
+    "segment": Segment(),
+    "track": Track(),
+    "cornea": Cornea(),
+    "measure": Measure(),
+}
 
 
 def workflow_of(settings: object) -> Workflow:
     """The analysis that these settings belong to."""
     for workflow in WORKFLOWS.values():
-        if isinstance(settings, workflow.settings_type):
+        if type(settings) is workflow.settings_type:
             return workflow
-    raise InputError(f"settings must be SegmentSettings or CorneaSettings, not {settings!r}.")
+    raise InputError(f"settings must be such as SegmentSettings(), not {settings!r}.")
+
+
+def _is_film(path: Path) -> bool:
+    """Whether a file or folder has several frames. A damaged one fails when its job is run."""
+    from evoseg_fiji.io.films import list_frames
+
+    try:
+        return bool(list_frames([path]))
+    except InputError:
+        return False
 
 
 def _largest(jobs: list[Job]) -> int:

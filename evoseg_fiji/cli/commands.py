@@ -126,7 +126,8 @@ def _files(args: Namespace) -> tuple[list[Path], dict[str, Path]]:
     if not args.settings or args.sheet:
         return args.images, inputs
     inputs |= repeated_inputs(args.settings, inputs, args.images)
-    return [inputs.pop("image")] if "image" in inputs else args.images, inputs
+    recorded = [inputs.pop(role) for role in list(inputs) if role.startswith("image")]
+    return args.images or recorded, inputs
 
 
 COMMANDS: dict[str, Callable[[Namespace], bool]] = {

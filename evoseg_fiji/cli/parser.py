@@ -53,9 +53,16 @@ def build_parser() -> argparse.ArgumentParser:
         "Find the cells in 3D stacks of stained membranes.",
         ("IMAGE", "A stack, a folder of its planes, or a folder of stacks."),
     )
-    sibling = segment.add_mutually_exclusive_group()
-    _add_file(sibling, "--params-from", "Pin the parameters that won in this result.json.")
-    _add_file(sibling, "--search-from", "Start the search at those parameters.")
+    track = _analysis(
+        commands,
+        "track",
+        "Follow the cells of a 3D film through time and divisions.",
+        ("IMAGE", "A film of membranes or of labels, or its frames in order, or a folder of them."),
+    )
+    for searching in (segment, track):
+        sibling = searching.add_mutually_exclusive_group()
+        _add_file(sibling, "--params-from", "Pin the parameters that won in this result.json.")
+        _add_file(sibling, "--search-from", "Start the search at those parameters.")
 
     cornea = _analysis(
         commands,

@@ -69,7 +69,8 @@ def folded(name: str) -> str:
 def cell_under(columns: dict[str, str], name: str) -> str:
     """A sheet's cell under one of the headings that mean something to us, however that is spelt."""
     spellings = (name, name.replace("_", ""))
-    return next((cell for c, cell in columns.items() if column_name(c) in spellings), "")
+    cell = next((cell for c, cell in columns.items() if column_name(c) in spellings), "")
+    return unicodedata.normalize("NFC", cell)
 
 
 def _alike(names: list[str]) -> list[list[int]]:

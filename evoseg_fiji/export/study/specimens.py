@@ -22,7 +22,7 @@ _OF_INTERIOR_CELLS = re.compile(
     r"(height|apical_area|basal_area)_(um|px)2?|scutoid|intensity_c\d+_(apical|basal|lateral)"
 )
 _OF_A_CORNEA = ["density", "cv_percent", "hexagonality_percent", "guttae_percent"]
-_FLAGS = ["status", "touches_edge", "interior"]
+_FLAGS = ["status", "cut", "touches_edge", "interior"]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,9 @@ class Specimens:
         if "area_um2" in cells and cells["area_um2"].notna().any():
             del cells["area_px"]
         status = cells.get("status", pd.Series("ok", cells.index))
-        cut = (status == "ok") & cells.get("touches_edge", pd.Series(False, cells.index)).eq(True)
+        cut = (status == "ok") & pd.Series(
+            cells.get("cut", cells.get("touches_edge")), cells.index
+        ).eq(True)
         used = cells[(status == "ok") & ~cut]
         self.counts[item.name].update(
             used=len(used), doubtful=int((status == "doubtful").sum()), cut=int(cut.sum())
