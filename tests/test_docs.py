@@ -1,4 +1,8 @@
+import json
 import re
+import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +27,19 @@ def test_the_segmentation_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"(?s)```python\n(.*?)```", text)[1], {})
     assert (tmp_path / "out" / "tube" / "labels.tif").exists()
+
+
+def test_the_api_reference_is_current():
+    reference = runpy.run_path(ROOT / "docs" / "make_reference.py")["reference"]()
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == reference, "run make_reference.py"
+
+
+def test_the_notebook_runs(tmp_path):
+    notebook = tmp_path / "tutorial.ipynb"
+    notebook.write_bytes((ROOT / "docs" / notebook.name).read_bytes())
+    command = "from nbclient.cli import main; main()"
+    subprocess.run([sys.executable, "-c", command, "--inplace", notebook], check=True)
+    assert "Added cell" in str(json.loads(notebook.read_bytes())["cells"][-1]["outputs"])
 
 
 def test_ci_runs_the_readmes_test_command():

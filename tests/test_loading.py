@@ -105,6 +105,15 @@ def test_a_pool_opens_with_its_fields(tmp_path):
             np.testing.assert_allclose(corners, expected, atol=1e-3)
 
 
+def test_a_pool_follows_an_edit_of_its_field(tmp_path):
+    images = [make_cornea(shape=(200, 220), seed=seed).image for seed in (0, 1)]
+    pool = evo.load(evo.analyze_cornea(images, pixel_size=1, pool=True).save(tmp_path))
+    before = pool.record["cells"]
+    pool.fields[0].delete(5)
+    assert pool.record["cells"] == before - 1
+    assert evo.load(pool.save()).record["cells"] == before - 1
+
+
 def test_the_output_folder_itself_names_the_results_in_it(saved):
     with pytest.raises(evo.InputError, match="those in it: gland"):
         evo.load(saved.folder.parent)

@@ -37,7 +37,7 @@ def load(
     Returns
     -------
     Segmentation | Film | Measurement | CorneaField | PooledCornea
-        The kind of object that was saved. A pool has those of its fields that lie beside it.
+        The kind of object that was saved. A pool has its fields if they still lie beside it.
 
     Examples
     --------
@@ -58,7 +58,8 @@ def load(
     result: Segmentation | Film | Measurement | CorneaField | PooledCornea
     if "fields" in record:
         places = [folder.parent / field["sample"] for field in record["fields"]]
-        fields = [load(place) for place in places if (place / RECORD).is_file()]
+        whole = all((place / RECORD).is_file() for place in places)
+        fields = [load(place) for place in places if whole]
         result = PooledCornea(record, tuple(f for f in fields if isinstance(f, CorneaField)))
     elif "frames" in record:
         result = Film(**vars(read_film(stored, _film_images(stored, image))))

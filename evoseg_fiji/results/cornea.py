@@ -1,7 +1,6 @@
 """What `analyze_cornea` returns."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from roifile import ImagejRoi
 
 from evoseg_fiji.cornea import summary
 from evoseg_fiji.cornea.field import Field
+from evoseg_fiji.cornea.pooling import pool_records
 from evoseg_fiji.export.cornea import polygon_rois, write_field
 from evoseg_fiji.export.report.cornea import field_thumbnail, write_pooled_report
 from evoseg_fiji.export.windows.show import Shown, show_cornea
@@ -63,14 +63,22 @@ class CorneaField(Field, CorneaEdits, CorneaResult):
         write_field(folder, self)
 
 
-@dataclass(repr=False, eq=False)
 class PooledCornea(CorneaResult):
-    """Several fields of one cornea."""
+    """Several fields of one cornea. Its indices follow the edits of its `fields`."""
 
-    record: dict[str, Any]
-    """The contents of `result.json`."""
-    fields: tuple[CorneaField, ...] = ()
-    """The fields' own results."""
+    def __init__(self, record: dict[str, Any], fields: tuple[CorneaField, ...] = ()) -> None:
+        self.fields = fields
+        """The fields' own results."""
+        self._record, self._pooled = record, [field.summary() for field in fields]
+
+    @property
+    def record(self) -> dict[str, Any]:  # type: ignore[override]
+        """The contents of `result.json`."""
+        if (now := [field.summary() for field in self.fields]) != self._pooled:
+            records = [field.record for field in self.fields]
+            name, failed = self._record["sample"], self._record.get("failed_fields", [])
+            self._record, self._pooled = self._record | pool_records(records, name, failed), now
+        return self._record
 
     def write(self, folder: Path) -> None:
         thumbnails = {field.name: field_thumbnail(field) for field in self.fields}
@@ -80,4 +88,6 @@ class PooledCornea(CorneaResult):
         """Save each field and the pool, as `CorneaField.save` does; returns the pool's folder."""
         for field in self.fields:
             field.save(out, overwrite)
+        if out is None and self.folder is not None and self.fields:
+            self.stored_in(self.folder)  # saving a field has renewed the pool's files too
         return super().save(out, overwrite)

@@ -1,1 +1,1 @@
-"""The surfel model on the CPU, vectorised and threaded. docs/engine.md explains a step."""
+"""The surfel model on the CPU, vectorised and threaded. docs/architecture.md explains a step."""
