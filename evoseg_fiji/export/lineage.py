@@ -13,9 +13,11 @@ from evoseg_fiji.tissue.tracking.model import Tracked
 
 
 def write_geff(path: Path, film: Tracked) -> None:
-    """The Graph Exchange File Format: a node for each cell in each frame, and edges onward."""
-    from geff import GeffMetadata  # slow to import, and needed by films alone
-    from geff.core_io import write_arrays
+    """The Graph Exchange File Format: a node for each cell in each frame, and edges onward.
+
+    It is a plain Zarr group. The geff package pins a library that has no wheels for Python 3.14.
+    """
+    import zarr
 
     cells, tracks = film.cells, film.tracks.set_index("label")
     frames, labels = cells["frame"].to_numpy(np.int64), cells["label"].to_numpy(np.int64)
@@ -30,19 +32,23 @@ def write_geff(path: Path, film: Tracked) -> None:
     suffix, unit = ("um", "micrometer") if film.record["pixel_size"] else ("px", "pixel")
     values = {axis: cells[f"centroid_{axis}_{suffix}"].to_numpy(float) for axis in "zyx"}
     values |= {"t": frames, "label": labels, "volume": cells[f"volume_{suffix}3"].to_numpy(float)}
-    properties: Any = {name: {"values": v, "missing": None} for name, v in values.items()}
-    metadata = GeffMetadata.model_validate(
-        {
-            "directed": True,
-            "axes": [{"name": "t", "type": "time", "unit": "frame"}]
-            + [{"name": axis, "type": "space", "unit": unit} for axis in "zyx"],
-            "node_props_metadata": {},
-            "edge_props_metadata": {},
-            "track_node_props": {"tracklet": "label"},
-            "related_objects": [{"type": "labels", "path": "../labels.tif", "node_prop": "label"}],
-        }
-    )
-    write_arrays(path, nodes, properties, edges, {}, metadata)
+    metadata: Any = {
+        "geff_version": "1.1",
+        "directed": True,
+        "axes": [{"name": "t", "type": "time", "unit": "frame"}]
+        + [{"name": axis, "type": "space", "unit": unit} for axis in "zyx"],
+        "node_props_metadata": {
+            name: {"identifier": name, "dtype": str(array.dtype)} for name, array in values.items()
+        },
+        "edge_props_metadata": {},
+        "track_node_props": {"tracklet": "label"},
+        "related_objects": [{"type": "labels", "path": "../labels.tif", "node_prop": "label"}],
+    }
+    group = zarr.create_group(path, zarr_format=2, attributes={"geff": metadata})
+    arrays = {f"nodes/props/{name}/values": array for name, array in values.items()}
+    for name, array in (arrays | {"nodes/ids": nodes, "edges/ids": edges}).items():
+        group.create_array(name, shape=array.shape, dtype=array.dtype)[:] = array
+    group.create_group("edges/props")
 
 
 def write_challenge(folder: Path, labels: Iterable[Array], tracks: pd.DataFrame) -> None:

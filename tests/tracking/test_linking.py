@@ -1,4 +1,3 @@
-import geff
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,14 +52,16 @@ def test_a_saved_film_opens_here_and_in_other_tools(film, tmp_path):
     pd.testing.assert_frame_equal(loaded.tracks, film.tracks)
     assert loaded.describe() == film.describe()
 
-    graph, metadata = geff.read(folder / "tracks.geff", backend="networkx")
+    assert validate_sequence(str(folder / "ctc"), threads=1)["Valid"] == 1
+    geff = pytest.importorskip("geff")
+    checks = geff.validate.data.ValidationConfig(graph=True, tracklet=True)
+    graph, metadata = geff.read(folder / "tracks.geff", data_validation=checks, backend="networkx")
     assert len(graph) == len(film.cells) and metadata.axes[1].unit == "micrometer"
     assert sum(degree == 2 for _, degree in graph.out_degree) == 4
     assert sum(degree == 0 for _, degree in graph.in_degree) == 14
     for node in graph.nodes.values():
         voxel = np.rint([node["t"], node["z"], 2 * node["y"], 2 * node["x"]]).astype(int)
         assert loaded.labels[*voxel] == node["label"]
-    assert validate_sequence(str(folder / "ctc"), threads=1)["Valid"] == 1
 
 
 def voronoi(sites, shape=(8, 60, 60)):
