@@ -9,6 +9,7 @@ from scipy.spatial import cKDTree
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Seeds, Stack
+from evoseg_fiji.core.regions import deepest_points
 
 CELL_WIDTH_UM = 14.0
 APICAL_RADIUS, BASAL_RADIUS = 0.42, 1.6
@@ -82,7 +83,7 @@ def make_tube(
         raise InputError(f"The shape {shape} leaves cells out. Enlarge it or lower cell_size.")
     image = _record(light, (2 * blur / z_scale, blur, blur), photons, rng)
     stack = Stack(image, z_scale, CELL_WIDTH_UM / cell_size, "tube")
-    return Tube(stack, truth, _deepest_points(truth, boxes, z_scale), lumen)
+    return Tube(stack, truth, deepest_points(truth, z_scale), lumen)
 
 
 class _Field:
@@ -247,14 +248,3 @@ def _record(
             0, 65535
         )
     return image
-
-
-def _deepest_points(truth: Array, boxes: list[tuple[slice, ...]], z_scale: float) -> Seeds:
-    centres, radii = np.empty((len(boxes), 3)), np.empty(len(boxes))
-    for row, box in enumerate(boxes):
-        cell = np.pad(truth[box] == row + 1, 1)
-        depth = ndimage.distance_transform_edt(cell, sampling=(z_scale, 1, 1))
-        deepest = np.unravel_index(depth.argmax(), depth.shape)
-        centres[row] = [side.start + index - 1 for side, index in zip(box, deepest, strict=True)]
-        radii[row] = 0.7 * depth[deepest]
-    return Seeds(centres, radii)

@@ -18,6 +18,7 @@ from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.export.names import distinct_names
 from evoseg_fiji.io.folders import is_folder, list_images
 from evoseg_fiji.io.planes import read_plane
+from evoseg_fiji.io.source import with_series
 from evoseg_fiji.results.cornea import CorneaField, PooledCornea
 
 Points = PathLike | ArrayLike | None
@@ -117,7 +118,9 @@ def analyze_image(
     progress: OnProgress = silent,
 ) -> CorneaField:
     """Read one image and its optional inputs, and analyse it."""
-    plane = read_plane(image, pixel_size=settings.pixel_size, blank_ok=True)
+    plane = read_plane(
+        with_series(image, settings.series), pixel_size=settings.pixel_size, blank_ok=True
+    )
     shape = plane.data.shape[:2]
     field = analyze_field(
         plane,

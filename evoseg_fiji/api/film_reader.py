@@ -11,6 +11,7 @@ from evoseg_fiji.io.films import list_frames
 from evoseg_fiji.io.images import read_labels
 from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.lumen import read_lumen
+from evoseg_fiji.io.source import with_series
 from evoseg_fiji.tissue.settings import SegmentSettings
 from evoseg_fiji.tissue.tracking.model import LazyFrames
 
@@ -26,7 +27,7 @@ class FilmReader:
         truth: Any = None,
         lumen: Any = None,
     ) -> None:
-        self._frames = list_frames([readable(part) for part in parts])
+        self._frames = list_frames([with_series(readable(part), settings.series) for part in parts])
         self._settings, self._seeds, self._truth, self._lumen = settings, seeds, truth, lumen
         self.first = self._membranes(0)
 

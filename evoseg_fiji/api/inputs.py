@@ -12,7 +12,7 @@ from evoseg_fiji.fiji import convert
 from evoseg_fiji.fiji.java import is_java
 from evoseg_fiji.io.images import read_label_array, read_stack
 from evoseg_fiji.io.planes import Plane
-from evoseg_fiji.io.source import Source
+from evoseg_fiji.io.source import Source, with_series
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 
@@ -35,7 +35,9 @@ def read_channel(image: Image, channel: int | None, settings: SegmentSettings) -
     """One channel of the frame that `settings` name, with their calibration."""
     read = convert.stack_from_fiji if is_java(image) else read_stack
     scales = {"z_scale": settings.z_scale, "pixel_size": settings.pixel_size}
-    return read(image, channel=channel, frame=settings.frame, **scales)
+    return read(
+        with_series(image, settings.series), channel=channel, frame=settings.frame, **scales
+    )
 
 
 def read_matching(source: Image, shape: tuple[int, ...], what: str, frame: int | None) -> Array:

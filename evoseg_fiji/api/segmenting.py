@@ -19,9 +19,11 @@ from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.engines.choice import resolve
 from evoseg_fiji.fiji.convert import seeds_from_fiji
+from evoseg_fiji.io.images import FileStack, read_channels
 from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.lumen import read_lumen
 from evoseg_fiji.io.seeds import read_seeds
+from evoseg_fiji.io.source import with_series
 from evoseg_fiji.results.segmentation import Segmentation
 from evoseg_fiji.tissue.pipeline import segment_stack
 from evoseg_fiji.tissue.search.evolve import StateStore
@@ -106,7 +108,10 @@ def read_inputs(
 ) -> dict[str, Any]:
     """The arguments of `segment_stack`. `frame` picks from a film of truth or lumen."""
     stack = read_channel(image, settings.channel, settings)
-    inputs: dict[str, Any] = {"stack": stack}
+    inputs: dict[str, Any] = {"stack": stack, "channels": {1: stack.data}}
+    if isinstance(stack, FileStack) and (stack.channels > 1 or settings.channel):
+        source = with_series(readable(image), settings.series)
+        inputs["channels"] = read_channels(source, stack.frame if stack.frames > 1 else None)
     if seeds is not None:
         inputs["seeds"] = read_seeds(seeds, stack, units=settings.seed_units)
     elif settings.nuclei is not None:

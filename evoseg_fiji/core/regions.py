@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 
-from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.model import Array, Seeds
 
 Box = tuple[slice, ...]
 
@@ -91,6 +91,18 @@ def components(first: Array, second: Array, count: int) -> Array:
     """A number from 0 for each of `count` things, shared by those that the pairs link."""
     links = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
     return np.asarray(connected_components(links, directed=False)[1], np.int32)
+
+
+def deepest_points(labels: Array, z_scale: float) -> Seeds:
+    """A seed at the deepest voxel of each label, with 0.7 of that depth as its radius."""
+    boxes = cell_boxes(labels)
+    centres, radii = np.empty((len(boxes), 3)), np.empty(len(boxes))
+    for row, (label, box) in enumerate(boxes.items()):
+        depth = ndimage.distance_transform_edt(np.pad(labels[box] == label, 1), (z_scale, 1, 1))
+        deepest = np.unravel_index(depth.argmax(), depth.shape)
+        centres[row] = [side.start + index - 1 for side, index in zip(box, deepest, strict=True)]
+        radii[row] = 0.7 * depth[deepest]
+    return Seeds(centres, radii, np.array(list(boxes), np.int64))
 
 
 def ball_diameter(volume: float) -> float:

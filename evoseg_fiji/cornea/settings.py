@@ -52,6 +52,8 @@ class CorneaSettings:
 
     pixel_size: PositiveFloat | None = None
     """Pixel width in µm. Default: from the file. Without one there is no density."""
+    series: PositiveInt | None = None
+    """Which image of a file that holds several, from 1. Default: each of them."""
     instrument: str | None = None
     """Take the pixel size that is saved under this name; see `evoseg instrument`."""
     preset: Preset = "auto"

@@ -17,6 +17,7 @@ from evoseg_fiji.export.state import LABELS, MissingImage, StoredResult, keep_im
 from evoseg_fiji.io.images import write_labels
 from evoseg_fiji.io.planes import Plane, read_plane
 from evoseg_fiji.io.rois import polygon_roi, read_rois, roi_points, write_rois
+from evoseg_fiji.io.source import with_series
 
 _MAPS = ("sharp", "bare", "regions", "guttae")
 _HISTORY = ["generation", "mean_fitness", "low_fitness", "high_fitness"]
@@ -47,7 +48,13 @@ def read_field(stored: StoredResult, image: Any = None) -> Field:
     """The field in a folder. `image` is where its image is now, if that has moved."""
     record, labels, cells = stored.record, stored.labels().astype(np.int32), stored.table("cells")
     pixels = stored.image(
-        image, labels.shape, lambda x: read_plane(x, pixel_size=1, blank_ok=True).data
+        image,
+        labels.shape,
+        lambda x: (
+            read_plane(
+                with_series(x, record["settings"].get("series")), pixel_size=1, blank_ok=True
+            ).data
+        ),
     )
     plane = Plane(pixels, record["pixel_size"], record["scale_source"], record["sample"])
     maps: dict[str, Any] = {name: stored.arrays.get(name) for name in _MAPS}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.ndimage import gaussian_filter
 from skimage.measure import marching_cubes
 
@@ -16,6 +17,8 @@ DETAIL = 48
 """Exported meshes have about this many triangles across a cell, unless voxels are coarser."""
 SMOOTHING = 0.6
 """In the longest side of a grid's voxel."""
+MOST_VERTICES = 400_000
+"""In the file of all cells, where each vertex holds every measure. Beyond this it is coarser."""
 
 
 class Mesh(NamedTuple):
@@ -25,13 +28,46 @@ class Mesh(NamedTuple):
     """Anticlockwise when seen from outside."""
 
 
-def write_meshes(folder: Path, labels: Stack) -> None:
-    """Create `folder` with a `cell_<label>.ply` for each cell, in µm if the pixel size is known."""
-    folder.mkdir()
+def write_meshes(folder: Path, labels: Stack, cells: pd.DataFrame) -> None:
+    """Write `meshes/cell_<label>.ply` for each cell, and all with their measures as `meshes.vtu`.
+
+    Lengths are in µm if the pixel size is known.
+    """
+    (folder / "meshes").mkdir()
     unit = "units: micrometres" if labels.pixel_size else "units: xy pixels"
+    scale, kept, vertices = labels.pixel_size or 1, {}, 0
     for label, mesh in cell_meshes(labels):
-        vertices = mesh.vertices * (labels.pixel_size or 1)
-        write_ply(folder / f"cell_{label}.ply", "x y z", vertices, mesh.triangles, unit)
+        path = folder / "meshes" / f"cell_{label}.ply"
+        write_ply(path, "x y z", mesh.vertices * scale, mesh.triangles, unit)
+        if (vertices := vertices + len(mesh.vertices)) <= MOST_VERTICES:
+            kept[label] = mesh
+    if vertices > MOST_VERTICES:  # a ball that is d steps wide has about 5 d² vertices
+        kept = dict(cell_meshes(labels, max(np.sqrt(MOST_VERTICES / 5 / len(cells)), 5)))
+    if kept:
+        _write_together(folder / "meshes.vtu", kept, scale, cells)
+
+
+def _write_together(path: Path, meshes: dict[int, Mesh], scale: float, cells: pd.DataFrame) -> None:
+    import meshio  # only saving needs it
+
+    rows, counts = (
+        cells.set_index("label").loc[list(meshes)],
+        [len(m.vertices) for m in meshes.values()],
+    )
+    if "status" in rows:
+        rows["doubtful"] = rows["status"] == "doubtful"
+    columns = {"label": rows.index.to_numpy(np.int32)} | {
+        name: column.to_numpy(np.float32, na_value=np.nan)
+        for name, column in rows.select_dtypes(["number", "bool", "boolean"]).items()
+    }
+    starts = np.cumsum([0, *counts[:-1]], dtype=np.int32)
+    triangles = [m.triangles + start for m, start in zip(meshes.values(), starts, strict=True)]
+    meshio.write_points_cells(
+        path,
+        np.concatenate([m.vertices * scale for m in meshes.values()], dtype=np.float32),
+        [("triangle", np.concatenate(triangles))],
+        point_data={name: values.repeat(counts) for name, values in columns.items()},
+    )
 
 
 def cell_meshes(labels: Stack, detail: float = DETAIL) -> Iterator[tuple[int, Mesh]]:

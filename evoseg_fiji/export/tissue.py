@@ -11,10 +11,11 @@ from evoseg_fiji.core.undo import UndoStack
 from evoseg_fiji.export.meshes import write_meshes
 from evoseg_fiji.export.report.measurement import write_measurement_report
 from evoseg_fiji.export.report.segmentation import write_segmentation_report
-from evoseg_fiji.export.state import LABELS, StoredResult, keep_image, keep_state
+from evoseg_fiji.export.state import LABELS, MissingImage, StoredResult, keep_image, keep_state
 from evoseg_fiji.io import limeseg_state
-from evoseg_fiji.io.images import read_label_array, read_stack, write_labels
+from evoseg_fiji.io.images import read_channels, read_label_array, read_stack, write_labels
 from evoseg_fiji.io.seeds import read_seeds, write_seeds
+from evoseg_fiji.io.source import with_series
 from evoseg_fiji.io.sphere_seg import write_dialog_seeds
 from evoseg_fiji.tissue.measuring import Measured
 from evoseg_fiji.tissue.measuring.cells import Measures
@@ -42,7 +43,7 @@ def write_tissue(folder: Path, tissue: Tissue) -> None:
     write_seeds(folder / "seeds.zip", seeds)
     doubles = tissue.cells["label"][tissue.cells["status"] == "double"]
     write_dialog_seeds(folder / "limeseg_seeds.zip", seeds.take(~np.isin(seeds.ids, doubles)))
-    write_meshes(folder / "meshes", labels)
+    write_meshes(folder, labels, tissue.cells)
     limeseg_state.write_state(
         folder / "limeseg",
         tissue.surfaces,
@@ -60,7 +61,18 @@ def read_tissue(stored: StoredResult, image: Any = None) -> Tissue:
     record, labels = stored.record, stored.labels()
     scales = {name: record[name] for name in ("z_scale", "pixel_size")}
     place = {name: record["settings"][name] for name in ("channel", "frame")}
-    pixels = stored.image(image, labels.shape, lambda x: read_stack(x, **place, **scales).data)
+    measured = stored.table("cells").filter(regex="^intensity_.*_interior").shape[1]
+    channels: dict[int, Array] = {}
+
+    def read(source: Any) -> Array:
+        source = with_series(source, record["settings"].get("series"))
+        if measured > 1:
+            channels.update(read_channels(source, place["frame"]))
+        return read_stack(source, **place, **scales).data
+
+    pixels = stored.image(image, labels.shape, read)
+    if measured == 1:
+        channels = {1: pixels}
     stack = Stack(pixels, name=stored.folder.name, **scales)
     if (rows := stored.arrays.get("seeds")) is not None:
         seeds = Seeds(rows[:, :3], rows[:, 3], rows[:, 4].astype(np.int64))
@@ -78,6 +90,7 @@ def read_tissue(stored: StoredResult, image: Any = None) -> Tissue:
         record=record,
         no_data=stored.arrays.get("no_data"),
         sides=sides,
+        channels={} if isinstance(pixels, MissingImage) else channels,
         undo_stack=UndoStack.from_arrays(stored.arrays),
         truth=_kept_input(stored, "truth"),
         lumen=_kept_input(stored, "lumen"),
@@ -92,7 +105,7 @@ def write_measured(folder: Path, measured: Measured) -> None:
         write_labels(folder / LABELS, labels)
     tables = {"cells": measures.cells, "contacts": measures.contacts}
     keep_state(folder, tables, {"measured_labels": labels.data})
-    write_meshes(folder / "meshes", labels)
+    write_meshes(folder, labels, measures.cells)
     write_measurement_report(folder, labels, measures.cells, measured.record)
 
 

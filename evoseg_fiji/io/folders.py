@@ -10,7 +10,8 @@ import numpy as np
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.io.formats import IMAGE_SUFFIXES, open_file
+from evoseg_fiji.io.formats import IMAGE_SUFFIXES, list_series, open_file
+from evoseg_fiji.io.ome_zarr import is_zarr
 from evoseg_fiji.io.reading import reading
 from evoseg_fiji.io.source import Index, Source, shared_palette
 
@@ -19,7 +20,7 @@ _NUMBER = re.compile(r"(\d+)")
 
 def is_folder(path: Path) -> bool:
     """Whether `path` is a folder of images. An OME-Zarr counts as a file."""
-    return path.is_dir() and path.suffix.lower() != ".zarr"
+    return path.is_dir() and not is_zarr(path)
 
 
 def is_image(path: Path) -> bool:
@@ -28,10 +29,14 @@ def is_image(path: Path) -> bool:
 
 
 def image_name(path: Path) -> str:
-    """A folder's name, or a file's without its extension; `.ome.tif` is one extension."""
-    if is_folder(path):
-        return path.resolve().name
-    return re.sub(r"(?i)(?<=.)\.ome$", "", path.stem)
+    """A folder's name, or a file's without its extension; `.ome.tif` is one extension.
+
+    Bytes that are not UTF-8 are spelt out, as in `caf%E9`.
+    """
+    name = path.resolve().name if path.is_dir() else path.name
+    if not path.is_dir() or path.suffix.lower() == ".zarr":
+        name = re.sub(r"(?i)(?<=.)\.ome$", "", path.stem)
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 255:X}", name)
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -57,6 +62,8 @@ def is_folder_of_planes(path: Path) -> bool:
     planes, files = 0, list_images(path)
     for file in files:
         try:
+            if len(list_series(file)) > 1:
+                return False
             with open_file(file) as source:
                 if source.size("Z") * source.size("Q") > 1:
                     return source.files == len(files) > 1

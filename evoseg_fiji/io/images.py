@@ -23,6 +23,8 @@ class FileStack(Stack):
     channels: int = 1
     frames: int = 1
     frame: int = 1
+    axes: str = "ZYX"
+    """In the file's order, without colours and axes of length 1."""
     fiji_pixel_width: float | None = None
     """A pixel's width in the unit that Fiji measures this file in, even if that is the inch."""
 
@@ -116,6 +118,9 @@ def read_stack(
         channels=opened.size("C"),
         frames=opened.size("T"),
         frame=picks["T"] + 1,
+        axes="".join(a for a in opened.axes if a in "YX" + opened.long_axes and a != "S").replace(
+            "Q", "Z"
+        ),
         fiji_pixel_width=opened.calibration.width if opened.calibration.unit else None,
     )
 
@@ -144,7 +149,7 @@ def read_label_array(source: Any, frame: int | None = None) -> Array:
     """
     if isinstance(source, Stack):
         source = source.data
-    with pixels.open_source(source) as opened:
+    with pixels.open_source(source, labels=True) as opened:
         opened = _label_axes(opened)
         frames = opened.size("T")
         if frames > 1 and frame is None:
@@ -179,7 +184,7 @@ def read_labels(
     if isinstance(source, Stack):
         data = read_labels(source.data, z_scale=source.z_scale).data
         return _recalibrated(replace(source, data=data), z_scale, pixel_size)
-    with pixels.open_source(source) as opened:
+    with pixels.open_source(source, labels=True) as opened:
         opened = _label_axes(opened)
         _check_3d(opened)
         pixels.pick(opened, opened.size("T"), frame, "frame")

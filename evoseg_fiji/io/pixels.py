@@ -14,17 +14,23 @@ from evoseg_fiji.core.options import option
 from evoseg_fiji.io.folders import image_name, is_folder, open_folder
 from evoseg_fiji.io.formats import open_file
 from evoseg_fiji.io.limits import MAX_PIXELS, MAX_VOXELS, check_limit
-from evoseg_fiji.io.source import Source, array_source
+from evoseg_fiji.io.source import Series, Source, array_source
 
 
-def open_source(image: Any, *, planar: bool = False) -> AbstractContextManager[Source]:
+def open_source(
+    image: Any, *, planar: bool = False, labels: bool = False
+) -> AbstractContextManager[Source]:
     """Open a file, a folder of planes, an array or an xarray."""
     if isinstance(image, Source):
         return nullcontext(image)
     if not isinstance(image, str | os.PathLike):
         return nullcontext(array_source(image, planar=planar))
     path = Path(image)
-    return open_folder(path) if is_folder(path) else open_file(path)
+    return (
+        open_folder(path)
+        if is_folder(path)
+        else open_file(path, getattr(image, "number", None), labels)
+    )
 
 
 def as_film(source: Source) -> Source:
@@ -34,7 +40,9 @@ def as_film(source: Source) -> Source:
 
 def result_name(image: Any, source: Source) -> str:
     """What results made from this image are called."""
-    return image_name(Path(image)) if isinstance(image, str | os.PathLike) else source.name
+    if not isinstance(image, str | os.PathLike):
+        return source.name
+    return image_name(Path(image)) + (f"_{image.number}" if isinstance(image, Series) else "")
 
 
 def pick(source: Source, count: int, number: int | None, what: str, purpose: str = "") -> int:

@@ -2,9 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from evoseg_fiji.core.errors import EvosegError, InputError
+
+
+def import_extra(module: str, path: Path) -> Any:
+    """The optional library that reads `path`."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"Reading {path.name} needs the package {module}. Install the extra "
+            "evoseg-fiji[formats], or save the file as TIFF or CSV."
+        ) from error
 
 
 @contextmanager

@@ -9,17 +9,27 @@ from evoseg_fiji.core.model import Array, Seeds
 from evoseg_fiji.core.options import option
 from evoseg_fiji.io.calibration import microns_per
 from evoseg_fiji.io.images import FileStack
+from evoseg_fiji.io.seed_dialects import in_plain_columns
 from evoseg_fiji.io.tables import Table
 
 _QUANTITIES = ("x", "y", "z", "radius")
 _VOXEL_UNITS = ("px", "pixel", "pixels", "voxel", "voxels")
 _UNITS = (*_VOXEL_UNITS, "nm", "um", "micron", "microns", "mm")
-COLUMNS = (*_QUANTITIES, "slice", *(f"{q}_{unit}" for q in _QUANTITIES for unit in _UNITS))
+COLUMNS = (
+    *_QUANTITIES,
+    "slice",
+    "axis_0",
+    "axis_1",
+    "axis_2",
+    *(f"{q}_{unit}" for q in _QUANTITIES for unit in _UNITS),
+)
 
 
 def seeds_from_table(table: Table, stack: FileStack, units: str | None) -> tuple[Seeds, Array]:
     """The seeds in voxels, and the table's row of each."""
-    fiji = "slice" in table
+    plain = in_plain_columns(table, stack)
+    units = None if "slice" in table and plain is not table else units  # Cell Counter's are pixels
+    table, fiji = plain, "slice" in plain
     table = replace(table, ungrouped=fiji or table.ungrouped)
     width = _fiji_pixel_width(table, stack, units) if fiji or units == "calibrated" else 1.0
     depth = width * stack.z_scale if units == "calibrated" else 1.0
@@ -80,7 +90,8 @@ def _in_voxels(table: Table, quantity: str, stack: FileStack, voxel: float) -> A
     if quantity == "radius" and not any(name.startswith("radius_") for name in table.columns):
         return np.full(len(table), np.nan)
     raise InputError(
-        f"{table.name} has no column {quantity}; it has {', '.join(table.columns)}. Seeds need x, "
-        "y and z in voxels, or x_um, y_um and z_um, or Fiji's X, Y and Slice (tick Centroid and "
-        "Stack position in Analyze > Set Measurements)."
+        f"{table.name} has no column {quantity}; it has "
+        f"{', '.join(table.headings or table.columns)}. Seeds need x, y and z in voxels, or x_um, "
+        "y_um and z_um, or Fiji's X, Y and Slice (tick Centroid and Stack position in Analyze > "
+        "Set Measurements)."
     )

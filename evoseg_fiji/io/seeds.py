@@ -10,15 +10,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from roifile import ImagejRoi
+from scipy import ndimage
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Seeds, Stack
+from evoseg_fiji.core.regions import deepest_points
 from evoseg_fiji.io import rois
-from evoseg_fiji.io.images import FileStack
+from evoseg_fiji.io.folders import is_image
+from evoseg_fiji.io.images import FileStack, read_label_array
+from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.limits import MAX_SEEDS, check_limit
+from evoseg_fiji.io.seed_dialects import read_cell_counter
 from evoseg_fiji.io.seed_tables import COLUMNS, seeds_from_table
 from evoseg_fiji.io.tables import Table, column_name, read_table, write_table
 
+SMALLEST_RADIUS = 2.0
+"""In xy pixels. A thinner label is a dot, which does not tell how large its cell is."""
 _SLICE_IN_NAME = re.compile(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?")
 _ID_IN_NAME = re.compile(r"(?i)(?:^|:)cell[ _](\d{1,7})(?::|$)")
 
@@ -26,10 +33,10 @@ _ID_IN_NAME = re.compile(r"(?i)(?:^|:)cell[ _](\d{1,7})(?::|$)")
 def read_seeds(source: Any, stack: Stack, *, units: str | None = None) -> Seeds:
     """The seeds for `stack`, each checked to lie inside it.
 
-    `source` is a ROI file or archive, a table, a DataFrame, a list of `ImagejRoi`, `Seeds`, or an
-    array with rows (z, y, x) or (z, y, x, radius). `units`, "pixels" or "calibrated", says what
-    the X and Y of a Fiji Results table are in. A ROI named "cell 16", or a row whose `label` is 16,
-    gets the id 16.
+    `source` is a ROI file or archive, a table, Cell Counter's XML, a label image, a DataFrame, a
+    list of `ImagejRoi`, `Seeds`, or an array with rows (z, y, x) or (z, y, x, radius).
+    `units`, "pixels" or "calibrated", says what the X and Y of a Fiji Results table are in.
+    A ROI named "cell 16", or a row whose `label` is 16, gets the id 16.
     """
     if units not in (None, "pixels", "calibrated"):
         raise InputError(f"--seed-units must be pixels or calibrated, not {units!r}.")
@@ -38,8 +45,16 @@ def read_seeds(source: Any, stack: Stack, *, units: str | None = None) -> Seeds:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         name = path.name
-        is_roi = path.suffix.lower() in (".zip", ".roi")
-        source = rois.read_rois(path) if is_roi else read_table(path, COLUMNS)
+        if is_image(path):
+            source = _from_labels(read_label_array(path, whole.frame), name, stack)
+        elif path.suffix.lower() in (".zip", ".roi"):
+            source = rois.read_rois(path)
+        elif path.suffix.lower() == ".xml":
+            source = read_cell_counter(path)
+        else:
+            source = read_table(path, COLUMNS)
+    elif getattr(source, "ndim", 0) >= 3:
+        source = _from_labels(read_label_array(source, whole.frame), name, stack)
     elif isinstance(source, pd.DataFrame):
         cells = {
             column_name(str(heading)): ["" if pd.isna(cell) else str(cell) for cell in column]
@@ -89,6 +104,20 @@ def write_seeds(path: str | Path, seeds: Seeds) -> None:
         roi.position = roi.z_position = round(z) + 1  # for plain stacks and for hyperstacks
         shapes.append(roi)
     rois.write_rois(path, shapes)
+
+
+def _from_labels(labels: Array, name: str, stack: Stack) -> Seeds:
+    """A seed for each label, or for each piece of a mask, such as dots painted into the cells."""
+    if labels.shape != stack.data.shape:
+        raise InputError(
+            f"{name} has the shape {labels.shape} and the image {stack.data.shape}. Give labels "
+            "of the same stack as seeds."
+        )
+    if np.count_nonzero(pd.unique(labels.ravel())) == 1:
+        labels, pieces = ndimage.label(labels, np.ones((3, 3, 3)))
+        _check_count(name, pieces)
+    seeds = deepest_points(checked_cells(labels, name)[0], stack.z_scale)
+    return replace(seeds, radii=np.where(seeds.radii < SMALLEST_RADIUS, np.nan, seeds.radii))
 
 
 def _from_array(source: Any) -> Seeds:

@@ -1,5 +1,6 @@
 """An opened image of any format: its header, and a way to load part of it."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,6 +47,10 @@ class Source:
     differ in their palettes, the shape is (z, n, 3)."""
     files: int = 1
     """How many files hold it: an OME-TIFF may be spread over several that name each other."""
+    series: str = ""
+    """Its name among the images of its file."""
+    kind: str = ""
+    """Either "image" or "labels", if its file says that it is the one to take as such."""
 
     @property
     def long_axes(self) -> str:
@@ -56,6 +61,34 @@ class Source:
     def size(self, axis: str) -> int:
         """The length along an axis; 1 if the image lacks it."""
         return int(np.prod([n for a, n in zip(self.axes, self.shape, strict=True) if a == axis]))
+
+
+@dataclass(frozen=True)
+class Series(os.PathLike[str]):
+    """A path that stands for one of the images in its file."""
+
+    path: str
+    number: int
+    """From 1."""
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+def with_series(image: Any, number: int | None) -> Any:
+    """What to give the readers for this series of `image`. With no number, `image` itself."""
+    if number is None:
+        return image
+    if not isinstance(image, str | os.PathLike):
+        raise InputError("A series can be chosen only in a file.")
+    return Series(os.fspath(image), number)
+
+
+def unnamed_axes(shape: tuple[int, ...]) -> str:
+    """The axes of a stack that names none: (z, y, x), then channels if the last is short."""
+    if len(shape) == 4 and shape[-1] <= MOST_CHANNELS:
+        return "ZYX" + ("S" if shape[-1] in (1, 3, 4) else "C")
+    return "ZYX" if len(shape) == 3 else "Q" * (len(shape) - 2) + "YX"
 
 
 def shared_palette(palettes: list[Array | None]) -> Array | None:
@@ -85,14 +118,10 @@ def array_source(image: Any, *, planar: bool) -> Source:
     calibration = Calibration()
     if "X" in axes and "Y" in axes:
         calibration = _from_coordinates(image, axes)
-    elif image.ndim == 2:
-        axes = "YX"
-    elif image.ndim == (3 if planar else 4) and image.shape[-1] <= 4:
-        axes = ("YX" if planar else "ZYX") + ("C" if image.shape[-1] == 2 else "S")
-    elif image.ndim == 4 and not planar:
-        axes = "ZYXC" if image.shape[-1] <= MOST_CHANNELS else "QQYX"
-    elif image.ndim == 3:
-        axes = "ZYX"
+    elif planar and image.ndim == 3 and image.shape[-1] <= 4:
+        axes = "YXC" if image.shape[-1] == 2 else "YXS"
+    elif 2 <= image.ndim <= (3 if planar else 4):
+        axes = unnamed_axes(image.shape)
     else:
         raise InputError(
             f"The axes of an array of shape {image.shape} are unknown. Pass one channel, indexed "

@@ -3,11 +3,13 @@
 import csv
 import io
 import re
+import textwrap
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +17,9 @@ from numpy.typing import NDArray
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.io.limits import MAX_TABLE_BYTES, check_limit
-from evoseg_fiji.io.reading import reading
+from evoseg_fiji.io.reading import import_extra, reading
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _HEADER_WITHIN = 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -38,6 +41,7 @@ class Table:
     """As written. `columns` lacks those with no letter or digit, and the second of two alike."""
     rows: list[list[str]] = field(default_factory=list)
     """Each row's cells, one for each of the `headings`."""
+    row_word: str = "line"
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -47,7 +51,7 @@ class Table:
 
     def where(self, row: int) -> str:
         """A row's place, for messages."""
-        return f"{self.name}, line {self.lines[row]}"
+        return f"{self.name}, {self.row_word} {self.lines[row]}"
 
     def text(self, column: str) -> list[str]:
         """A column as typed, so that 007 stays 007. An absent column is all empty."""
@@ -95,7 +99,7 @@ def column_name(heading: str) -> str:
 
 
 def read_table(path: str | Path, known: Collection[str]) -> Table:
-    """Read a table separated by commas, semicolons or tabs.
+    """Read a table separated by commas, semicolons or tabs, or a workbook's sheet.
 
     The header is the first line with the most of the `known` column names, which also tells the
     delimiter. Titles above it, empty rows and comment lines that start with "# " are skipped.
@@ -104,8 +108,9 @@ def read_table(path: str | Path, known: Collection[str]) -> Table:
     with reading(path, "a table"):
         size = path.stat().st_size
         check_limit(path.name, size, MAX_TABLE_BYTES, "bytes", "Check that it is the right file.")
+        workbook = path.suffix.lower() in WORKBOOKS
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            text = _sheet_as_csv(path, known) if workbook else path.read_text("utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError(f"{path.name} is not UTF-8 text. Save it as CSV UTF-8.") from error
         delimiter, start, header = _find_header(path.name, text, known)
@@ -116,7 +121,49 @@ def read_table(path: str | Path, known: Collection[str]) -> Table:
             raise InputError(f"{path.name} has two columns named {name}. Remove one.")
         if name:
             columns.setdefault(name, [row[place] for row in rows])
-    return Table(path.name, columns, lines, delimiter, headings=header, rows=rows)
+    return Table(
+        path.name, columns, lines, delimiter, workbook, header, rows, "row" if workbook else "line"
+    )
+
+
+def _sheet_as_csv(path: Path, known: Collection[str]) -> str:
+    """The visible sheet that has the most of the `known` column names."""
+    calamine = import_extra("python_calamine", path)
+    with path.open("rb") as file:
+        book = calamine.load_workbook(file)
+    sheets = {
+        sheet.name: _sheet_rows(book.get_sheet_by_name(sheet.name, load_merged_cells=True))
+        for sheet in book.sheets_metadata
+        if sheet.visible == calamine.SheetVisibleEnum.Visible
+    }
+    scores = {
+        name: max((_score(row, known) for row in rows[:_HEADER_WITHIN]), default=0)
+        for name, rows in sheets.items()
+    }
+    best, *equal = [name for name, score in scores.items() if score == max(scores.values())]
+    if equal and scores[best]:
+        raise InputError(
+            f"{path.name} has such a table on the sheets {best} and {equal[0]}. Hide or remove one."
+        )
+    text = io.StringIO()
+    csv.writer(text).writerows([cell.replace("\n", " ") for cell in row] for row in sheets[best])
+    return text.getvalue()
+
+
+def _sheet_rows(sheet: Any) -> list[list[str]]:
+    """A sheet's cells as text. A cell that is merged over several rows counts for each."""
+    rows = [
+        [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
+        for row in sheet.to_python(skip_empty_area=False)
+    ]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _score(headings: list[str], known: Collection[str]) -> int:
+    return len(set(map(column_name, headings)).intersection(known))
 
 
 def _read_rows(
@@ -156,11 +203,14 @@ def _find_header(name: str, text: str, known: Collection[str]) -> tuple[str, int
         for number, line in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
         for delimiter in sorted(",;\t", key=line.count, reverse=True)
     ]
-    scores = [len(set(map(column_name, header)).intersection(known)) for _, _, header in candidates]
+    scores = [_score(header, known) for _, _, header in candidates]
     if not any(scores):
+        found = max(
+            (header for _, _, header in candidates), key=lambda h: sum(map(bool, h)), default=[]
+        )
         raise InputError(
-            f"{name} has no header row. Add one that names the columns, such as "
-            f"{', '.join(islice(known, 4))}, separated by commas, semicolons or tabs."
+            f"{name} has no header row that names columns such as {', '.join(islice(known, 4))}. "
+            f"The columns found are: {textwrap.shorten(', '.join(found), 300) or 'none'}."
         )
     return candidates[scores.index(max(scores))]
 

@@ -12,29 +12,33 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.io.calibration import Calibration, convert
 from evoseg_fiji.io.source import MOST_CHANNELS, Index, Source, shared_palette
 
 
 @contextmanager
-def open_tiff(path: Path) -> Iterator[Source]:
-    """Open the one image in a TIFF file."""
+def open_tiff(path: Path) -> Iterator[list[Source]]:
+    """The images in a TIFF file."""
     with tifffile.TiffFile(path) as tiff:
-        series = _main_series(tiff, path.name)
-        _check_whole(tiff, series)
-        page = series.keyframe
-        yield Source(
-            path.name,
-            _axes(series),
-            series.shape,
-            series.dtype,
-            partial(_load, tiff, series),
-            _calibration(tiff, page),
-            _palettes(tiff, series),
-            len({plane.parent for plane in series if plane}) if series.is_multifile else 1,
-        )
+        ome = ElementTree.fromstring(tiff.ome_metadata) if tiff.ome_metadata else None
+        images = [] if ome is None else ome.findall(".//{*}Pixels")
+        sources = []
+        for place, series in enumerate(_all_series(tiff)):
+            _check_whole(tiff, series)
+            source = Source(
+                path.name,
+                _axes(series),
+                series.shape,
+                series.dtype,
+                partial(_load, tiff, series),
+                _calibration(tiff, series.keyframe, images[place] if place < len(images) else None),
+                _palettes(tiff, series),
+                len({plane.parent for plane in series if plane}) if series.is_multifile else 1,
+                series.name,
+            )
+            sources.append(source)
+        yield sources
 
 
 def _axes(series: Any) -> str:
@@ -49,19 +53,18 @@ def _axes(series: Any) -> str:
     return axes
 
 
-def _main_series(tiff: Any, name: str) -> Any:
+def _all_series(tiff: Any) -> list[Any]:
     first, *others = tiff.series
     others = [s for s in others if not s.keyframe.is_reduced]  # thumbnails
-    if not others:
-        return first
-    if not tiff.is_ome and all(s.shape == first.shape == s.keyframe.shape for s in others):
+    if (
+        others
+        and not tiff.is_ome
+        and all(s.shape == first.shape == s.keyframe.shape for s in others)
+    ):
         pages = [s.keyframe for s in (first, *others)]  # a stack written plane by plane
         shape = (len(pages), *first.shape)
-        return tifffile.TiffPageSeries(pages, shape, first.dtype, "Q" + first.axes)
-    raise InputError(
-        f"{name} holds {len(others) + 1} separate images (series). Save the one you want as a "
-        "TIFF of its own."
-    )
+        return [tifffile.TiffPageSeries(pages, shape, first.dtype, "Q" + first.axes)]
+    return [first, *others]
 
 
 def _check_whole(tiff: Any, series: Any) -> None:
@@ -77,7 +80,7 @@ def _check_whole(tiff: Any, series: Any) -> None:
         handle.seek(tiff.pages.next_page_offset)
         if struct.unpack(layout.offsetformat, handle.read(layout.offsetsize))[0]:
             raise EOFError(f"it ends after plane {len(tiff.pages)}")
-    if tiff.is_shaped and math.prod(tiff.shaped_metadata[0]["shape"]) > series.size:
+    if tiff.is_shaped and min(math.prod(m["shape"]) for m in tiff.shaped_metadata) > series.size:
         raise EOFError("planes are missing")
 
 
@@ -127,20 +130,14 @@ def _palette(page: Any) -> Array | None:
     return None
 
 
-def _calibration(tiff: Any, page: Any) -> Calibration:
-    if tiff.is_ome:
-        pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
-        if pixels is not None and {"PhysicalSizeX", "PhysicalSizeZ"} & pixels.attrib.keys():
-            unit = pixels.get("PhysicalSizeXUnit", "µm")
-            x, y, z = (
-                convert(
-                    float(pixels.get(f"PhysicalSize{axis}", 0)),
-                    pixels.get(f"PhysicalSize{axis}Unit", "µm"),
-                    unit,
-                )
-                for axis in "XYZ"
-            )
-            return Calibration(x, y, z, unit, "the file's OME metadata")
+def _calibration(tiff: Any, page: Any, ome: ElementTree.Element | None) -> Calibration:
+    if ome is not None and {"PhysicalSizeX", "PhysicalSizeZ"} & ome.attrib.keys():
+        unit = ome.get("PhysicalSizeXUnit", "µm")
+        x, y, z = (
+            convert(float(ome.get(key, 0)), ome.get(f"{key}Unit", "µm"), unit)
+            for key in ("PhysicalSizeX", "PhysicalSizeY", "PhysicalSizeZ")
+        )
+        return Calibration(x, y, z, unit, "the file's OME metadata")
     if tiff.is_lsm:
         x, y, z = (tiff.lsm_metadata[f"VoxelSize{axis}"] * 1e6 for axis in "XYZ")
         return Calibration(x, y, z, "µm", "the file's LSM metadata")

@@ -39,6 +39,8 @@ class Tissue:
     """The mask that the user gave, if any."""
     no_data: Array | None = None
     """True in voxels that were never imaged."""
+    channels: dict[int, Array] = field(default_factory=dict)
+    """The images whose intensities are measured, by their number."""
     sides: Sides | None = None
     """Where a single layer has its lumen, kept so that an edit need not find it again."""
     undo_stack: UndoStack = field(default_factory=UndoStack)

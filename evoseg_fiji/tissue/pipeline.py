@@ -34,6 +34,7 @@ def segment_stack(
     nuclei: Array | None = None,
     truth: Array | None = None,
     lumen: Array | None = None,
+    channels: dict[int, Array] | None = None,
     resources: Resources | None = None,
     progress: OnProgress = silent,
     checkpoint: StateStore | None = None,
@@ -51,6 +52,8 @@ def segment_stack(
     nuclei, truth, lumen
         Arrays of the stack's shape: a nuclear channel for finding seeds, reference labels that
         are only reported on, and a mask of the lumen.
+    channels
+        Images by their number, whose mean intensities in each cell are measured.
     resources
         A live Fiji, worker processes or a cluster.
     progress
@@ -104,7 +107,9 @@ def segment_stack(
     check_delivered(problem, params, run, bool(labels.any()))
 
     no_data = coverage.no_data()
-    measures = measure_cells(replace(stack, data=labels), lumen=lumen, no_data=no_data)
+    measures = measure_cells(
+        replace(stack, data=labels), lumen=lumen, no_data=no_data, channels=channels
+    )
     cells = _cell_table(seeds, double_of, growth, measures.cells)
     record |= {
         "blur_zyx": stages.blur(stack, problem.radius),
@@ -132,6 +137,7 @@ def segment_stack(
         truth=truth,
         lumen=lumen,
         no_data=no_data,
+        channels=channels or {},
         sides=measures.sides,
     )
 

@@ -90,6 +90,8 @@ class SegmentSettings:
     """A nuclear channel, from 1, for automatic seeds."""
     frame: PositiveInt | None = None
     """The time frame, from 1. Needed if the file has several."""
+    series: PositiveInt | None = None
+    """Which image of a file that holds several, from 1. Default: each of them."""
     z_scale: PositiveFloat | None = None
     """Voxel depth divided by voxel width. Default: from the file."""
     pixel_size: PositiveFloat | None = None
@@ -160,3 +162,5 @@ class MeasureSettings:
     """Voxel width in µm. Default: from the file, whose slice distance is kept."""
     frame: PositiveInt | None = None
     """The time frame of a film of labels or of a LimeSeg state folder, from 1."""
+    series: PositiveInt | None = None
+    """Which image of a file that holds several, from 1. Default: each of them."""

@@ -64,7 +64,7 @@ def run(folder):
     marks.append(time.perf_counter())
     measures = measure_cells(replace(stack, data=labels))
     marks.append(time.perf_counter())
-    write_meshes(folder / "meshes", replace(stack, data=labels))
+    write_meshes(folder, replace(stack, data=labels), measures.cells)
     marks.append(time.perf_counter())
     status = np.where(measures.cells["label"] % 10, "ok", "doubtful")
     names = ["generation", "best_fitness", "mean_fitness", "d0", "pressure", "range", "fitness"]

@@ -1,4 +1,6 @@
 import itertools
+import os
+import sys
 import tracemalloc
 
 import numpy as np
@@ -10,6 +12,7 @@ from PIL import Image
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Stack
 from evoseg_fiji.io.folders import image_name, is_folder_of_planes, list_images
+from evoseg_fiji.io.formats import list_series
 from evoseg_fiji.io.images import (
     count_frames,
     inspect_image,
@@ -19,6 +22,7 @@ from evoseg_fiji.io.images import (
     write_label_film,
     write_labels,
 )
+from evoseg_fiji.io.source import with_series
 
 FILM = np.random.default_rng(0).integers(1, 60000, (2, 11, 3, 12, 14), np.uint16)  # TZCYX
 ZYX = FILM[1, :, 2]
@@ -228,12 +232,23 @@ def test_oblong_pixels_are_refused(tmp_path):
         read_stack(tmp_path / "a.tif")
 
 
-def test_several_series_are_not_taken_for_the_first(tmp_path):
-    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
-        tiff.write(ZYX)
-        tiff.write(ZYX)
-    with pytest.raises(InputError, match="2 separate images"):
-        read_stack(tmp_path / "a.ome.tif", z_scale=1)
+def test_each_series_has_its_own_pixels_and_calibration(tmp_path):
+    path = tmp_path / "a.ome.tif"
+    with tifffile.TiffWriter(path) as tiff:
+        for name, data, depth in (("wt", ZYX, 1), ("mutant", ZYX[:7] + 1, 3)):
+            sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5, "PhysicalSizeZ": depth}
+            tiff.write(data, metadata={"axes": "ZYX", "Name": name} | sizes)
+    assert list_series(path) == {1: "wt", 2: "mutant"}
+    for number in (None, 3):
+        with pytest.raises(InputError, match=r"2 separate images.*--series.*2: mutant"):
+            read_stack(with_series(path, number))
+    stack = read_stack(with_series(path, 2))
+    assert np.array_equal(stack.data, ZYX[:7] + 1) and (stack.z_scale, stack.name) == (6, "a_2")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_file_name_that_is_not_utf8_gives_a_name_that_is(tmp_path):
+    assert read_stack(save_imagej(tmp_path / os.fsdecode(b"caf\xe9.tif"))).name == "caf%E9"
 
 
 def test_rgb_needs_a_channel_only_if_its_colours_differ(tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from roifile import ROI_TYPE, ImagejRoi
 
 from evoseg_fiji.core.errors import InputError
@@ -45,6 +46,7 @@ def from_rois(tmp_path, shapes, stack=STACK):
         ("Seeds\n\nZ;Y;X;Radius\n2;10;20,0;3\n;;;\n7;30;5;\n", None),
         ("x_um,y_um,z_um,radius_um\n10,5,4,1.5\n2.5,15,14,", None),
         ("X (nm),Y (nm),Z (µm),radius [px]\n10000,5000,4,3\n2500,15000,14,", None),
+        ("index,axis-0,axis-1,axis-2,radius\n0,2.0,10.0,20.0,3\n1,7.0,30.0,5.0,", None),
         (" ,Area,X,Y,Slice\n1,28.27433,20.5,10.5,3\n2,0,5,30,8", "pixels"),
         ("Area;X;Y;Slice;\n28.274;20.500;10.500;3;1\n0;5;30;8;2", "pixels"),
         (" \tArea\tX\tY\tSlice\n1\t7.068583\t10.25\t5.25\t3\n2\t0\t2.5\t15\t8", "calibrated"),
@@ -71,13 +73,51 @@ def test_a_results_table_needs_no_units_on_an_uncalibrated_image(tmp_path):
         ("x,y,z\n20,10,2\n5,30,", "line 3: the seed has no z"),
         ("x,y,z\n20,10,2\n\n5,30,10", "line 4.*z=10 is outside the image"),
         ("x,y,z,radius\n20,10,2,-1", "radius of -1"),
-        ("x,y,z,radius (inch)\n20,10,2,1", "radius_inch"),
+        ("x,y,z,radius (inch)\n20,10,2,1", r"radius \(inch\)"),
+        ("Position X;Position Y;Depth\n1;2;3", "found are: Position X, Position Y, Depth"),
+        ("index,axis-0,axis-1\n0,1,2", "have 2 axes"),
         ("x,y,z\n", "no seeds"),
     ],
 )
 def test_a_wrong_table_gets_the_line_and_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         from_text(tmp_path, text)
+
+
+def test_naparis_axes_are_those_of_the_file(tmp_path):
+    text = "index,axis-0,axis-1,axis-2,axis-3,axis-4\n0,1,2,0,10,20\n1,1,7,1,30,5\n2,0,1,1,1,1"
+    assert from_text(tmp_path, text, replace(FILM, axes="TZCYX")).centres.tolist() == CENTRES
+
+
+@pytest.mark.parametrize(("stack", "planes"), [(STACK, (3, 8)), (FILM, (25, 36))])
+def test_cell_counter_gives_pixels_and_plane_numbers(tmp_path, stack, planes):
+    rows = [(x, y, z, plane) for (z, y, x), plane in zip(CENTRES, planes, strict=True)]
+    markers = "".join(
+        f"<Marker_Type><Type>{z}</Type><Marker><MarkerX>{x}</MarkerX><MarkerY>{y}</MarkerY>"
+        f"<MarkerZ>{plane}</MarkerZ></Marker></Marker_Type>"
+        for x, y, z, plane in rows
+    )
+    xml = f"<CellCounter_Marker_File><Marker_Data>{markers}</Marker_Data></CellCounter_Marker_File>"
+    (tmp_path / "a.xml").write_text(xml)
+    old = " ,Type,Slice,X,Y,Value" + "".join(f"\n1,1,{p},{x},{y},9" for x, y, _, p in rows)
+    new = "Type,Slice,X,Y,Value,C-pos,Z-pos,T-pos,X(µm),Y(µm),Z(µm)" + "".join(
+        f"\n1,{p},{x},{y},9,1,{z + 1},2,{x / 2},{y / 2},{z * 2}" for x, y, z, p in rows
+    )
+    tables = [from_text(tmp_path, text, stack) for text in (old, new)]
+    for seeds in (read_seeds(tmp_path / "a.xml", stack), *tables):
+        assert seeds.centres.tolist() == CENTRES
+
+
+def test_a_label_image_or_painted_dots_are_seeds(tmp_path):
+    labels = np.zeros(STACK.data.shape, np.uint16)
+    labels[2, 7:14, 17:24], labels[7, 30, 5] = 16, 40
+    tifffile.imwrite(tmp_path / "a.tif", labels + 1)
+    for source, ids in ((labels, [16, 40]), (labels > 0, [1, 2]), (tmp_path / "a.tif", [17, 41])):
+        seeds = read_seeds(source, STACK)
+        assert (seeds.centres.tolist(), seeds.ids.tolist()) == (CENTRES, ids)
+        assert seeds.radii == pytest.approx([2.8, np.nan], nan_ok=True)
+    with pytest.raises(InputError, match="shape"):
+        read_seeds(labels[1:], STACK)
 
 
 def test_arrays_are_zyx_and_data_frames_go_by_name():

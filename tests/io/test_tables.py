@@ -1,7 +1,9 @@
 import csv
+import datetime
 import io
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -82,6 +84,29 @@ def test_every_column_is_kept_under_its_heading_as_written(tmp_path):
     table = read(tmp_path, "Image,CD4+,CD4-,Note,note,%\na.tif,1,2,3,4,5")
     assert table.headings == ["Image", "CD4+", "CD4-", "Note", "note", "%"]
     assert table.rows == [["a.tif", *"12345"]]
+
+
+def test_a_workbook_gives_the_table_on_whichever_sheet_has_it(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("May")
+    rows = [
+        ["Image", "Pixel size (µm)", "Donor", "Day"],
+        ["é.tif", 1.234, 12, datetime.date(2024, 5, 3)],
+    ]
+    for row in [["Title"], [], *rows, ["007", "big"]]:
+        sheet.append([None, *row])
+    sheet.merge_cells("D4:D5")
+    book.save(tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx", KNOWN)
+    assert table.rows[0] == ["", "é.tif", "1.234", "12", "2024-05-03"]
+    assert table.text("donor") == ["12", "12"]
+    with pytest.raises(InputError, match=r"row 5.*'big'"):
+        table.numbers("pixel_size_um")
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="sheets May and May Copy"):
+        read_table(tmp_path / "a.xlsx", KNOWN)
 
 
 def test_a_huge_table_is_refused(tmp_path, monkeypatch):

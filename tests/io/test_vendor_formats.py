@@ -1,35 +1,45 @@
 """Each format goes through its library. CZI and LIF files are the least that their specs allow."""
 
+import json
 import struct
 import sys
 from types import SimpleNamespace
 
 import dask.array
+import h5py
 import nd2
 import numpy as np
 import pytest
 import zarr
 
 from evoseg_fiji.core.errors import InputError
-from evoseg_fiji.io.images import read_stack
+from evoseg_fiji.io.formats import list_series
+from evoseg_fiji.io.images import read_labels, read_stack
+from evoseg_fiji.io.source import with_series
 
 CZYX = np.random.default_rng(0).integers(1, 4000, (2, 5, 6, 8), np.uint16)
 
 
-def write_czi(path):
+def write_czi(path, scenes=1):
     def segment(name, body):
         return struct.pack("<16sqq", name, len(body), len(body)) + body
 
     start, blocks, entries = 32 + 512, b"", b""
-    for c, z in np.ndindex(2, 5):
-        entry = struct.pack("<2siqii6xi", b"DV", 1, start + len(blocks), 0, 0, 4)
-        for axis, first, size in ((b"X", 0, 8), (b"Y", 0, 6), (b"Z", z, 1), (b"C", c, 1)):
+    for s, c, z in np.ndindex(scenes, 2, 5):
+        entry = struct.pack("<2siqii6xi", b"DV", 1, start + len(blocks), 0, 0, 5)
+        for axis, first, size in (
+            (b"X", 900 * s, 8),
+            (b"Y", 0, 6),
+            (b"Z", z, 1),
+            (b"C", c, 1),
+            (b"S", s, 1),
+        ):
             entry += struct.pack("<4siifi", axis, first, size, 0, size)
-        pixels = CZYX[c, z].tobytes()
+        pixels = (CZYX[c, z] + s).tobytes()
         header = (struct.pack("<iiq", 0, 0, len(pixels)) + entry).ljust(256, b"\0")
         blocks += segment(b"ZISRAWSUBBLOCK", header + pixels)
         entries += entry
-    directory = segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", 10) + entries)
+    directory = segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", 10 * scenes) + entries)
     distances = "".join(
         f'<Distance Id="{axis}"><Value>{metres}</Value></Distance>'
         for axis, metres in zip("XYZ", (5e-7, 5e-7, 2e-6), strict=True)
@@ -65,9 +75,9 @@ def write_lif(path):
     path.write_bytes(header + block + CZYX.tobytes())
 
 
-def write_zarr(path, version=2):
+def write_zarr(path, version=2, data=CZYX):
     group = zarr.open_group(path, mode="w", zarr_format=version)
-    group.create_array("0", data=CZYX)
+    group.create_array("0", data=data)
     axes = [{"name": "c"}, *({"name": axis, "unit": "nanometer"} for axis in "zyx")]
     scale = [{"type": "scale", "scale": [1, 2000, 500, 500]}]
     datasets = [{"path": "0", "coordinateTransformations": scale}]
@@ -75,9 +85,68 @@ def write_zarr(path, version=2):
     group.attrs.update(attributes if version == 2 else {"ome": attributes})
 
 
+def write_ilastik(path):
+    steps = {"t": 0, "z": 2000, "y": 500, "x": 500, "c": 0}
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("volume/data", data=np.moveaxis(CZYX, 0, -1)[None])
+        axes = [{"key": key, "resolution": step} for key, step in steps.items()]
+        data.attrs["axistags"] = json.dumps({"axes": axes})
+        data.attrs["axis_units"] = json.dumps(dict.fromkeys("zyx", "nm"))
+
+
+def write_imaris(path):
+    with h5py.File(path, "w") as file:
+        for c, volume in enumerate(CZYX):
+            file[f"DataSet/ResolutionLevel 0/TimePoint 0/Channel {c}/Data"] = np.pad(volume, (0, 3))
+        file["Thumbnail/Data"] = np.zeros((4, 16), np.uint8)
+        info = {"X": 8, "Y": 6, "Z": 5, "Unit": "um", "ExtMax0": 5, "ExtMax1": 4, "ExtMax2": 11}
+        image = file.create_group("DataSetInfo/Image")
+        for key, value in (info | {f"ExtMin{k}": 1 for k in range(3)}).items():
+            image.attrs[key] = np.frombuffer(str(value).encode(), "S1")
+
+
+def test_plantsegs_file_gives_its_image_or_its_labels(tmp_path):
+    path = tmp_path / "a.h5"
+    with h5py.File(path, "w") as file:
+        for key, data in (("raw", CZYX[0]), ("segmentation", CZYX[1]), ("boundaries", CZYX[0] + 1)):
+            file.create_dataset(key, data=data, compression="gzip")
+            file[key].attrs["element_size_um"] = (1, 1, 1) if key == "boundaries" else (2, 0.5, 0.5)
+    stack = read_stack(path)
+    assert np.array_equal(stack.data, CZYX[0]) and (stack.z_scale, stack.pixel_size) == (4, 0.5)
+    assert np.array_equal(read_labels(path).data, CZYX[1])
+    with pytest.raises(InputError, match="Z scale"):
+        read_stack(with_series(path, 1))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_images_and_labels_are_found_inside_a_zarr(tmp_path, version):
+    root = tmp_path / "a.ome.zarr"
+    zarr.open_group(root, mode="w", zarr_format=version)
+    write_zarr(root / "gland", version)
+    zarr.open_group(root / "gland/labels", mode="w", zarr_format=version)
+    write_zarr(root / "gland/labels/cells", version, CZYX[:1])
+    for path in (root, root / "gland", root / "gland/0"):
+        stack = read_stack(path, channel=2)
+        assert np.array_equal(stack.data, CZYX[1]) and stack.z_scale == 4
+    for path in (root, root / "gland", root / "gland/labels", root / "gland/labels/cells"):
+        assert np.array_equal(read_labels(path).data, CZYX[0])
+    write_zarr(root / "other", version)
+    assert list_series(root) == {1: "gland", 3: "other"}
+
+
+def test_each_scene_of_a_czi_is_a_series(tmp_path):
+    write_czi(tmp_path / "a.czi", scenes=2)
+    assert list(list_series(tmp_path / "a.czi")) == [1, 2]
+    assert np.array_equal(
+        read_stack(with_series(tmp_path / "a.czi", 2), channel=1).data, CZYX[0] + 1
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "write"),
     [
+        ("a.h5", write_ilastik),
+        ("a.ims", write_imaris),
         ("a.czi", write_czi),
         ("a.lif", write_lif),
         ("a.ome.zarr", write_zarr),
@@ -125,6 +194,9 @@ def test_an_nd2_axis_that_is_not_calibrated_is_not_believed(tmp_path, monkeypatc
     (tmp_path / "a.nd2").touch()
     stack = read_stack(tmp_path / "a.nd2", channel=2)
     assert np.array_equal(stack.data, CZYX[1]) and stack.z_scale == 2
+    File.sizes = tuple("PZYX")
+    assert np.array_equal(read_stack(with_series(tmp_path / "a.nd2", 2)).data, CZYX[1])
+    File.sizes = tuple("CZYX")
     volume.axesCalibrated = (True, True, False)
     with pytest.raises(InputError, match="Z scale"):
         read_stack(tmp_path / "a.nd2", channel=2)

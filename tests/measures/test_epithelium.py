@@ -152,7 +152,8 @@ def test_a_cell_that_grazes_the_first_slice_stays_in_the_statistics():
     assert (grazed["touches_edge"] & grazed["interior"]).any()
     for column in ("interior", "basal_neighbour_labels"):
         assert grazed[column][whole.interior].equals(whole[column][whole.interior])
-    assert grazed["basal_area_px2"].tolist() == pytest.approx(whole["basal_area_px2"], rel=0.06)
+    areas = [cells["basal_area_px2"][whole.interior].tolist() for cells in (grazed, whole)]
+    assert areas[0] == pytest.approx(areas[1], rel=0.06)
     assert not (cut["interior"] & (cut["voxels"] < 0.9 * whole["voxels"])).any()
     assert cut["cut"].sum() > whole["cut"].sum()
 

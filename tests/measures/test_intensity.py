@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import tifffile
 from scipy.ndimage import distance_transform_edt
 
+import evoseg_fiji as evo
 from evoseg_fiji.core.model import Stack
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measuring import measure
@@ -33,3 +35,15 @@ def test_solid_tissue_has_an_interior_and_a_membrane_but_not_at_the_images_edge(
         "intensity_c3_interior": [10, 20],
         "intensity_c3_membrane": [90, 90],
     }
+
+
+def test_a_segmentation_has_every_channels_intensities_also_after_loading_and_editing(tmp_path):
+    tube = make_tube(8, cell_size=14)
+    image = np.stack([np.full_like(tube.stack.data, 7), tube.stack.data], 1)
+    tifffile.imwrite(tmp_path / "a.tif", image, imagej=True, metadata={"axes": "ZCYX"})
+    options = {"d0": 1.2, "pressure": 0.02, "range": 5, "steps": 100, "z_scale": 2, "channel": 2}
+    result = evo.load(evo.segment(tmp_path / "a.tif", tube.seeds, **options).save(tmp_path / "out"))
+    result.merge(*result.contacts.loc[0, ["label", "neighbour"]].astype(int))
+    cells = result.cells[result.cells["voxels"] > 0]
+    assert cells["intensity_c1_interior"].tolist() == pytest.approx([7] * 7)
+    assert (cells["intensity_c2_membrane"] > cells["intensity_c2_interior"]).all()

@@ -53,7 +53,15 @@ def update_tables(tissue: Tissue, changed: set[int], box: Box, edited: Sequence[
     """Measure the cells `changed` again. `box` holds all their voxels, old and new."""
     previous = Measures(tissue.cells, tissue.contacts, tissue.record["tissue"], tissue.sides)
     stack = replace(tissue.stack, data=tissue.labels)
-    measures = remeasure(previous, stack, changed, box, tissue.lumen, no_data=tissue.no_data)
+    measures = remeasure(
+        previous,
+        stack,
+        changed,
+        box,
+        tissue.lumen,
+        no_data=tissue.no_data,
+        channels=tissue.channels,
+    )
     # Sides that a large edit has changed would be wrong after its undo.
     tissue.sides = (
         measures.sides if tissue.sides is None or tissue.sides is measures.sides else None

@@ -18,6 +18,7 @@ from evoseg_fiji.io.images import (
 from evoseg_fiji.io.label_checks import checked_cells
 from evoseg_fiji.io.limeseg_state import State, is_state, read_state
 from evoseg_fiji.io.lumen import read_lumen
+from evoseg_fiji.io.source import with_series
 from evoseg_fiji.tissue.measuring.agreement import Comparison, compare_labels
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ def measure(
     lumen: Any = None,
     image: Any = None,
     frame: int | None = None,
+    series: int | None = None,
     z_scale: float | None = None,
     pixel_size: float | None = None,
 ) -> "Measurement":
@@ -57,13 +59,16 @@ def measure(
         folder's size.
     frame
         The frame of a film or a state folder, from 1. Needed if it has several.
+    series
+        Which label image of a file that holds several, from 1.
     z_scale, pixel_size
         Voxel depth over width, and voxel width in µm. Default: from `image`, or else `source`.
     """
     from evoseg_fiji.results.measurement import Measurement
     from evoseg_fiji.tissue.measuring.cells import measure_cells
 
-    settings = {"z_scale": z_scale, "pixel_size": pixel_size, "frame": frame}
+    settings = {"z_scale": z_scale, "pixel_size": pixel_size, "frame": frame, "series": series}
+    source = with_series(source, series)
     record: dict[str, Any] = {"complete": True, "settings": settings}
     shape, channels, own_frame = None, None, frame
     if image is not None:

@@ -1,0 +1,67 @@
+"""OME-Zarr 0.4 and 0.5: an image, its labels, or a group of images."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evoseg_fiji.io.calibration import Calibration, convert
+from evoseg_fiji.io.reading import import_extra
+from evoseg_fiji.io.source import Source, name_axes, unnamed_axes
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether `path` is a Zarr, or a group or an array inside one."""
+    marks = (".zgroup", ".zarray", "zarr.json")
+    return path.suffix.lower() == ".zarr" or any((path / mark).is_file() for mark in marks)
+
+
+@contextmanager
+def open_zarr(path: Path) -> Iterator[list[Source]]:
+    """The finest level of each image at or below `path`."""
+    zarr = import_extra("zarr", path)
+    node = zarr.open(path, mode="r")
+    if not hasattr(node, "shape"):
+        yield list(_images(node, path.name))
+    elif is_zarr(path.parent) and _pyramid(parent := zarr.open(path.parent, mode="r")):
+        yield [_level(parent, path.name, path.name)]
+    else:
+        yield [
+            Source(path.name, unnamed_axes(node.shape), node.shape, node.dtype, node.__getitem__)
+        ]
+
+
+def _pyramid(group: Any) -> Any:
+    return group.attrs.get("ome", group.attrs).get("multiscales", [None])[0]
+
+
+def _images(group: Any, name: str) -> Iterator[Source]:
+    if _pyramid(group):
+        yield _level(group, name)
+    # The same order on every machine, with 2 before 10
+    for _, child in sorted(group.groups(), key=lambda named: (len(named[0]), named[0])):
+        yield from _images(child, name)
+
+
+def _level(group: Any, name: str, path: str | None = None) -> Source:
+    pyramid = _pyramid(group)
+    level = next(level for level in pyramid["datasets"] if path in (None, level["path"]))
+    array = group[level["path"]]
+    axes = name_axes(axis["name"] for axis in pyramid["axes"])
+    scale = np.ones(len(axes))
+    for owner in (level, pyramid):
+        for transformation in owner.get("coordinateTransformations", ()):
+            scale *= transformation.get("scale", 1)
+    units = {a: axis.get("unit") for a, axis in zip(axes, pyramid["axes"], strict=True)}
+    sizes = dict(zip(axes, scale, strict=True))
+    x, y, z = (convert(sizes.get(axis), units.get(axis), units["X"]) for axis in "XYZ")
+    calibration = Calibration(x, y, z, units["X"], "the file's OME-Zarr metadata")
+    if units["X"] is None and x == z == 1:  # the format demands a scale, known or not
+        calibration = Calibration()
+    kind = "labels" if "labels" in group.path.split("/") else "image"
+    load = array.__getitem__
+    return Source(
+        name, axes, array.shape, array.dtype, load, calibration, series=group.path, kind=kind
+    )
