@@ -108,39 +108,56 @@ def match(truth, labels):
     return counts, scores, 2 * np.count_nonzero(scores > 0.5) / cells
 
 
+def facing(first, second, spacing):
+    """A point in each of two masks, opposite each other across their border."""
+    one, other = np.argwhere(first), np.argwhere(second)
+    border = np.argwhere(ndimage.binary_dilation(first) & ndimage.binary_dilation(second))
+    if len(border) < 10:
+        return click(first, spacing), click(second, spacing)
+    normal = np.linalg.eigh(np.cov((border * spacing).T))[1][:, 0] / spacing
+    step = 3 * normal * np.sign((normal * spacing) @ ((other.mean(0) - one.mean(0)) * spacing))
+    aims = (one, border.mean(0) - step), (other, border.mean(0) + step)
+    return [v[np.linalg.norm((v - aim) * spacing, axis=1).argmin()] for v, aim in aims]
+
+
 def proposals(result, truth):
     """What a person who knows the truth might try next, the surest first."""
     counts, scores, _ = match(truth, result.labels)
     labels, spacing = result.labels, result.stack.spacing
     missed = [t for t in np.flatnonzero(counts.sum(1))[1:] if scores[t].max() <= 0.5]
     wrong = [f for f in np.flatnonzero(counts.sum(0))[1:] if scores[:, f].max() <= 0.5]
-    for t in missed:
+    for f in wrong:
+        t = counts[:, f].argmax()
+        if t and scores[t].max() > 0.5:
+            yield "merge", scores[t].argmax(), f
+        if scores[missed, f].max(initial=0) < 0.15:
+            yield "delete", f
+    for t in sorted(missed, key=lambda t: -scores[t].max()):
         host, pieces = counts[t].argmax(), np.flatnonzero(counts.argmax(0)[1:] == t) + 1
         pieces = pieces[np.argsort(-counts[t, pieces])]
         for piece in pieces[1:]:
             yield "merge", pieces[0], piece
         other = np.where(np.arange(len(counts)) == t, 0, counts[:, host]).argmax()
         own, rest = ((truth == k) & (labels == host) for k in (t, other))
-        if host and other and rest.any():
-            yield "split", host, click(rest, spacing), click(own, spacing)
-        elif host and rest.any():
-            yield "exclude", click(rest, spacing)
-        for piece in pieces[:1]:
-            yield "regrow", piece
-        yield "add", click(own, spacing)
+        if host and counts[other, host] > counts[t, host] / 4 and other != t:
+            if not other and rest.sum() < own.sum():
+                yield "exclude", click(rest, spacing)
+            yield "split", host, *facing(own, rest, spacing)
+        yield ("regrow", pieces[0]) if len(pieces) else ("add", click(own, spacing))
     for f in wrong:
-        t = counts[:, f].argmax()
-        if t and scores[t].max() > 0.5:
-            yield "merge", scores[t].argmax(), f
-        if not t or t not in missed:
-            yield "delete", f
+        yield "delete", f
 
 
 def correct(result, truth):
-    """An edit that does not raise the F1 is undone, and counts all the same."""
-    f1, made, failed = match(truth, result.labels)[2], 0, set()
+    """An edit that brings no cell nearer to a match is undone, and counts all the same."""
+
+    def standing():
+        _, scores, f1 = match(truth, result.labels)
+        return scores.max(1).clip(0, 0.51).sum() + 2 * f1, f1
+
+    (best, f1), made, failed = standing(), 0, set()
     print(f"  F1 {f1:.3f} with no edit")
-    while f1 < 0.98 and made < 40:
+    while f1 < 0.98 and made < 30:
         for kind, *args in proposals(result, truth):
             key = kind, *(truth[*a] if np.ndim(a) else a for a in args)
             if key not in failed:
@@ -148,17 +165,17 @@ def correct(result, truth):
         else:
             break
         made += 1
+        failed.add(key)
         try:
             getattr(result, kind)(*args)
         except InputError:
-            failed.add(key)
             continue
-        now = match(truth, result.labels)[2]
-        print(f"  F1 {now:.3f} after edit {made}: {result.edits[-1]['text']}")
-        if now <= f1:
-            failed.add(key)
+        now = standing()
+        print(f"  F1 {now[1]:.3f} after edit {made}: {result.edits[-1]['text']}")
+        if now[0] > best or kind == "delete":
+            best, f1 = now
+        else:
             result.undo()
-        f1 = max(f1, now)
 
 
 def main():

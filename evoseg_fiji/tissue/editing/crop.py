@@ -23,6 +23,8 @@ from evoseg_fiji.tissue.search.smoothing import smoothed
 
 GAIN = 1.2
 """Other parameters must do so much better than the tissue's own, which the search has proven."""
+FAINT = 0.4
+"""A wall with less than this share of the borders' usual contrast is no membrane."""
 MOST_SURFELS = 6000
 """For each seed; a cell has about 700. This bounds the time that a leak takes."""
 
@@ -114,6 +116,15 @@ class Crop:
         coarse = self._binned(self.dilated(room, max(self.guide.spacing)))
         basins = watershed(self.guide.stack.data, self._binned(markers), mask=coarse)
         return np.asarray(np.where(markers > 0, markers, self._unbinned(basins)) * room)
+
+    def on_ridge(self, first: Array, second: Array) -> bool:
+        """Whether two masks meet on a membrane, however faint."""
+        data, reach = self.guide.stack.data, max(self.guide.spacing[1:]) / 2
+        wall = self._binned(
+            self.dilated(first, reach) & self.dilated(second, reach) & (first | second)
+        )
+        inside = np.percentile(data[self._binned(first | second)], 25) if wall.any() else np.inf
+        return bool(wall.any() and np.median(data[wall]) - inside > FAINT * np.ptp(self._levels))
 
     def cores(self, cells: Array) -> Array:
         """The inner half of each of `cells`, by depth. No edit of a neighbour may take it."""

@@ -135,7 +135,7 @@ def _divide(tissue: Tissue, crop: Crop, cell: Array, seeds: list[Seeds], points:
         pressing = _founders(tissue.params)[1:2]
         ((_, params, surfaces),) = crop.grow(Seeds(centres, radii), cell, pressing)
         parts = crop.flooded(crop.inside(surfaces, params.d0) * cell, cell)
-        if parts[*points.T].tolist() == [1, 2]:
+        if parts[*points.T].tolist() == [1, 2] and crop.on_ridge(parts == 1, parts == 2):
             return np.where(cell & (parts == 0), 1, parts)
     # The plane midway between the points.
     normal = (points[1] - points[0]) * crop.spacing**2
