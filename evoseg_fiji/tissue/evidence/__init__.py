@@ -1,0 +1,1 @@
+"""What a network, trained on generated tissue, sees in a stack."""

@@ -1,0 +1,1 @@
+"""Generates tissue and trains the networks on it. Needs the `train` extra."""

@@ -1,0 +1,284 @@
+"""The shapes of generated tissues and of their cells.
+
+Every tissue is a warped capsule: the points between two distances from a line segment. A short
+hollow one is a cyst, a long one a tube, a vast one a sheet, and a full one an embryo or, if vast,
+solid tissue. Its cells are a power diagram, and some are divided again by cross walls.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from evoseg_fiji.core.jit import kernel
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.tissue.evidence.training.draws import Draws
+
+KINDS = {"tube": 0.23, "cyst": 0.22, "sheet": 0.09, "embryo": 0.22, "solid": 0.08, "plant": 0.16}
+PIECES = 16
+"""Cross walls cut a cell of the power diagram into at most this many."""
+FAR = 1e3
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """For each voxel, its cell and its distances in voxels, which are positive inside the cell."""
+
+    kind: str
+    size: float
+    """The diameter of a ball with a typical cell's volume."""
+    cells: Array
+    """The nearest cell, also outside the tissue."""
+    walls: Array
+    """Shape (2, z, y, x): the distances from the two nearest side walls."""
+    neighbours: Array
+    """The cells beyond those walls."""
+    basal: Array
+    apical: Array
+    flatness: Array
+    """Shape (3, z, y, x): the squared z of the normals of both walls and of the tissue's face."""
+    inside: Array
+    """The distance from the cell's surface, with its corners rounded."""
+    lumen: Array
+    """The share of each voxel that is lumen."""
+
+    @property
+    def tissue(self) -> Array:
+        """The share of each voxel that is cell. Voxels on a side wall count in full."""
+        surface = np.minimum(self.basal, self.apical)
+        return np.asarray((surface + 0.5).clip(0, 1) * (self.inside + 1.5).clip(0, 1))
+
+    @property
+    def depth(self) -> Array:
+        """0 on a cell's surface, and 1 at its deepest point."""
+        deepest = np.full(self.cells.max() + 1, 0.12 * self.size, np.float32)
+        np.maximum.at(deepest, self.cells.ravel(), self.inside.ravel())
+        return np.asarray(self.inside.clip(0) / deepest[self.cells])
+
+
+@dataclass(frozen=True)
+class _Capsule:
+    """In cell sizes, around a segment along the last axis."""
+
+    half_length: float
+    inner: float
+    outer: float
+    height: float = 0.0
+    """Of the cells, if they form one layer."""
+
+    def radial(self, points: Array) -> Array:
+        """The vectors to (..., 3) points from the nearest point of the segment."""
+        offsets = points.copy()
+        offsets[..., 2] -= points[..., 2].clip(-self.half_length, self.half_length)
+        return offsets
+
+
+def make_anatomy(draws: Draws, size: float) -> Anatomy:
+    """A block of a random kind of tissue, with cells about `size` voxels wide."""
+    kind = str(draws.rng.choice(list(KINDS), p=list(KINDS.values())))
+    capsule = _capsule(draws, kind)
+    frame, centre = _placement(draws, kind, capsule, size)
+    points = _warped_voxels(draws, size, kind) @ frame.T.astype(np.float32) + centre
+    sites, weights, cuts = _cells(draws, kind, capsule, points)
+    near = KDTree(sites).query(sites, list(range(2, min(len(sites), 22) + 1)))[1]
+    cells = np.empty(draws.shape, np.int32)
+    neighbours = np.empty((2, *draws.shape), np.int32)
+    walls, flatness = (np.empty((count, *draws.shape), np.float32) for count in (2, 3))
+    planes, beyond = _side_walls(sites, weights, near, frame)
+    cross = _in_voxels(cuts[:, :4], frame)
+    flat = [array.reshape(len(array), -1) for array in (walls, neighbours, flatness)]
+    _locate(points.reshape(-1, 3), planes, beyond, cross, cuts[:, 4] * size, cells.ravel(), *flat)
+
+    radial = capsule.radial(points)
+    radius = np.sqrt(np.einsum("...i,...i", radial, radial)) + 1e-6
+    normals = radial @ frame.astype(np.float32)
+    slope = np.sqrt(np.einsum("...i,...i", normals, normals)) + 1e-9
+    flatness[2] = (normals[..., 0] / slope) ** 2
+    voxels_per_size = radius / slope
+    bumps = draws.uniform(0, 0.06) * draws.field(0.8 * size)
+    basal = (capsule.outer + bumps - radius) * voxels_per_size
+    apical = np.full_like(basal, FAR)
+    if capsule.inner:
+        radial[..., 0] *= draws.log(1, 1.8) if capsule.inner < 0.5 else 1  # a slit
+        bumps = min(capsule.inner, 0.4) * draws.uniform(0.03, 0.25) * draws.field(0.7 * size)
+        radius = np.sqrt(np.einsum("...i,...i", radial, radial))
+        apical = (radius - capsule.inner + bumps) * voxels_per_size
+
+    loose = kind in ("embryo", "solid") and draws.chance(0.3)
+    sides = _rounded(walls[0], walls[1], size * (draws.uniform(0.1, 0.45) if loose else 0.03))
+    bulge = draws.uniform(0.05, 0.75 if kind == "embryo" else 0.4)
+    inside = _rounded(sides, basal, size * bulge)
+    inside = _rounded(inside, apical, size * draws.uniform(0.02, 0.25))
+    hollow = (kind != "sheet") * (apical < np.minimum(basal, 0.2 * size))
+    lumen = hollow * np.maximum((0.5 - apical).clip(0, 1), (-0.5 - inside).clip(0, 1))
+    return Anatomy(kind, size, cells, walls, neighbours, basal, apical, flatness, inside, lumen)
+
+
+def _capsule(draws: Draws, kind: str) -> _Capsule:
+    if kind == "tube":
+        inner = draws.log(0.14, 0.32) if draws.chance(0.7) else draws.log(0.3, 1.2)
+        height = draws.log(0.75, 1.5)
+        return _Capsule(draws.log(1, 8), inner, inner + height, height)
+    if kind == "cyst":
+        inner = draws.log(0.28, 0.7) if draws.chance(0.7) else draws.log(0.7, 2)
+        height = draws.log(0.8 if inner < 0.7 else 0.5, 1.6)
+        return _Capsule(draws.maybe(0.3, 0, 0.6), inner, inner + height, height)
+    if kind == "sheet":
+        inner, height = draws.log(8, 40), draws.log(0.4, 1.8)
+        return _Capsule(0, inner, inner + height, height)
+    if kind == "embryo":
+        return _Capsule(draws.maybe(0.6, 0, 1.2), 0, draws.log(1.1, 3))
+    return _Capsule(20 * (kind == "plant"), 0, draws.log(2.5, 15))
+
+
+def _placement(draws: Draws, kind: str, capsule: _Capsule, size: float) -> tuple[Array, Array]:
+    """The matrix from voxels to the capsule's frame, and the block's centre in that frame."""
+    turn = Rotation.from_rotvec([draws.uniform(0, 2 * math.pi), 0, 0])
+    tilt = Rotation.from_rotvec(draws.normal(3) * (0.12 if draws.chance(0.7) else 2))
+    spread = draws.uniform(0, 0.4 if kind in ("solid", "plant", "sheet") else 0.2)
+    stretch = spread * draws.normal(3).clip(-1.5, 1.5)
+    shear = np.eye(3) + np.triu(0.5 * spread * draws.normal(3, 3), 1)
+    frame = np.exp(stretch - stretch.mean())[:, None] * shear @ (tilt * turn).as_matrix() / size
+    direction = draws.normal(3) * (1, 1, capsule.half_length == 0)
+    if kind == "sheet":
+        direction, radius = np.array([draws.rng.choice([-1, 1]), 0, 0]), capsule.outer
+        radius -= capsule.height * draws.uniform(0, 1)
+    elif capsule.outer > 2.5 and not capsule.inner:
+        radius = max(capsule.outer - draws.uniform(0, 5), 0)
+    else:
+        radius = capsule.outer * draws.uniform(0, 1) ** 2 + draws.maybe(0.12, 1, 3)
+    centre = radius * direction / np.linalg.norm(direction)
+    centre[2] += capsule.half_length * draws.uniform(-1, 1) * (kind != "plant")
+    return frame, centre.astype(np.float32)
+
+
+def _warped_voxels(draws: Draws, size: float, kind: str) -> Array:
+    """Shape (z, y, x, 3), from the block's centre. The warp bends the tissue and its walls."""
+    bend = draws.uniform(0.03, 0.3) * size
+    wobble = draws.uniform(0.005, 0.04 if kind == "plant" else 0.12) * size
+    axes = np.indices(draws.shape, np.float32, sparse=True)
+    moved = [
+        axis - side / 2 + bend * draws.field(3 * size) + wobble * draws.field(0.7 * size)
+        for axis, side in zip(axes, draws.shape, strict=True)
+    ]
+    return np.stack(moved, -1)
+
+
+def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[Array, Array, Array]:
+    """The sites and weights of the power diagram, and each site's cross walls.
+
+    Those are a normal, an offset, and the distance from one wall to the next, or 0 for no walls.
+    """
+    rng = draws.rng
+    corners = points[::4, ::4, ::4].reshape(-1, 3)
+    low, high = corners.min(0) - 1, corners.max(0) + 1
+    files = kind == "plant" and draws.chance(0.7)
+    divided = draws.uniform(0.3, 1) if kind == "plant" else draws.maybe(0.4, 0, 0.3)
+    length = draws.log(0.4, 1.8)
+    volume = math.pi / 6 * ((high - low)[2] / length if files else 1 + divided)
+
+    # Lloyd's algorithm on random points of the tissue, thinned where cells are to be large.
+    per_cell = int(np.clip(6000 * volume / np.prod(high - low), 4, 30))
+    cloud = rng.uniform(low, high, (int(per_cell * np.prod(high - low) / volume), 3))
+    radius = np.linalg.norm(capsule.radial(cloud), axis=1)
+    cloud = cloud[(radius > capsule.inner) & (radius < capsule.outer)]
+    cloud = np.vstack([cloud, rng.uniform(low, high, (max(3 - len(cloud), 0), 3))])
+    if files:
+        cloud[:, 2] = 0
+    if capsule.height:
+        cloud = _at_height(capsule, cloud, 0.5)
+    count = max(len(cloud) // per_cell, 3)
+    waves = np.sin(cloud @ draws.normal(3) * 0.7 + draws.uniform(0, 7))
+    odds = np.exp(draws.maybe(0.5, 0, 1.3) * waves)
+    sites = cloud[rng.choice(len(cloud), count, False, odds / odds.sum())]
+    for _ in range(rng.integers(2, 6) if count < 500 else 1):
+        owners = KDTree(sites).query(cloud)[1]
+        sums = np.stack([np.bincount(owners, axis, count) for axis in cloud.T], 1)
+        sites = (sums + 0.01 * sites) / (np.bincount(owners, minlength=count)[:, None] + 0.01)
+    normals = draws.normal(count, 3)
+    if capsule.height:  # sites at unequal heights make scutoids
+        heights = 0.5 + draws.uniform(0, 0.12) / capsule.height**2 * draws.normal(count, 1)
+        sites = _at_height(capsule, sites, heights.clip(0.3, 0.7))
+        normals = np.cross(normals, capsule.radial(sites))
+    elif kind == "plant":
+        normals = 0.1 * normals + np.eye(3)[np.full(count, 2) if files else rng.choice(3, count)]
+    normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
+    offsets = -(normals * sites).sum(1) + (rng.uniform(0, 1, count) if files else 0)
+    gaps = length * draws.factors(count, 0.25) if files else FAR * (rng.random(count) < divided)
+    weights = draws.maybe(0.6, 0, 0.04 if capsule.height else 0.1) * draws.normal(count)
+    return sites, weights, np.column_stack([normals, offsets, gaps])
+
+
+def _at_height(capsule: _Capsule, points: Array, share: Array | float) -> Array:
+    """Points moved radially to this share of the way from the apical to the basal face."""
+    radial = capsule.radial(points)
+    radius = np.linalg.norm(radial, axis=1, keepdims=True)
+    return np.asarray(points + radial * ((capsule.inner + share * capsule.height) / radius - 1))
+
+
+def _side_walls(sites: Array, weights: Array, near: Array, frame: Array) -> tuple[Array, Array]:
+    """For each site, the planes that part it from the sites `near` it."""
+    normals = 2 * (sites[:, None] - sites[near])
+    powers = (sites**2).sum(1) - weights
+    offsets = powers[near] - powers[:, None]
+    return _in_voxels(np.concatenate([normals, offsets[..., None]], -1), frame), near
+
+
+def _in_voxels(planes: Array, frame: Array) -> Array:
+    """Planes (normal, offset) scaled to give distances in voxels, and then their flatness."""
+    normals = planes[..., :3] @ frame
+    slope = np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-12
+    return np.concatenate([planes / slope, (normals[..., :1] / slope) ** 2], -1)
+
+
+@kernel
+def _locate(
+    points: Array,
+    planes: Array,
+    beyond: Array,
+    cross: Array,
+    gaps: Array,
+    cells: Array,
+    walls: Array,
+    neighbours: Array,
+    flatness: Array,
+) -> None:
+    """Find each point's cell and two nearest walls, walking on from the last point's site."""
+    site = 0
+    for at in range(len(points)):
+        a, b, c = points[at, 0], points[at, 1], points[at, 2]
+        for _ in range(200):
+            first, second, one, two = FAR, FAR, 0, 0
+            for k in range(planes.shape[1]):
+                distance = a * planes[site, k, 0] + b * planes[site, k, 1]
+                distance += c * planes[site, k, 2] + planes[site, k, 3]
+                if distance < first:
+                    first, second, one, two = distance, first, k, one
+                elif distance < second:
+                    second, two = distance, k
+            if first >= 0:
+                break
+            site = beyond[site, one]
+        cells[at] = site * PIECES
+        nearest = (first, beyond[site, one] * PIECES, planes[site, one, 4])
+        following = (second, beyond[site, two] * PIECES, planes[site, two, 4])
+        if gaps[site] > 0:
+            along = a * cross[site, 0] + b * cross[site, 1] + c * cross[site, 2] + cross[site, 3]
+            piece, wall = math.floor(along / gaps[site]), round(along / gaps[site])
+            cells[at] += piece % PIECES
+            other = site * PIECES + (2 * wall - 1 - piece) % PIECES
+            cut = (abs(along - wall * gaps[site]), other, cross[site, 4])
+            if cut[0] < first:
+                nearest, following = cut, nearest
+            elif cut[0] < second:
+                following = cut
+        walls[0, at], neighbours[0, at], flatness[0, at] = nearest
+        walls[1, at], neighbours[1, at], flatness[1, at] = following
+
+
+def _rounded(first: Array, second: Array, reach: float) -> Array:
+    """The lesser of two distances, smoothed where they differ by less than `reach`."""
+    overlap = (reach - np.abs(first - second)).clip(0)
+    return np.asarray(np.minimum(first, second) - overlap * overlap / (4 * reach))

@@ -1,0 +1,57 @@
+"""Generated images, each with the answer that a network is to give for it."""
+
+import numpy as np
+
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.tissue.evidence.grid import compress
+from evoseg_fiji.tissue.evidence.scale import CELL_VOXELS, SIZE_BINS
+from evoseg_fiji.tissue.evidence.training.anatomy import make_anatomy
+from evoseg_fiji.tissue.evidence.training.draws import Draws
+from evoseg_fiji.tissue.evidence.training.microscope import photograph
+from evoseg_fiji.tissue.evidence.training.staining import stain
+
+THICK = ("solid", "plant")
+SIZE_ERROR = 1.55
+"""The evidence network meets cells up to this many times too large or too small."""
+
+
+def evidence_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """An image, and its maps of membrane, depth, cell and lumen."""
+    draws = Draws(rng, shape)
+    size = 1.06 * CELL_VOXELS * SIZE_ERROR ** float(rng.triangular(-1, 0, 1))
+    anatomy = make_anatomy(draws, size)
+    image = photograph(draws, stain(draws, anatomy), size, anatomy.kind in THICK)
+    membrane = np.exp(-0.5 * np.minimum(anatomy.inside**2, 40))
+    maps = np.stack([membrane, anatomy.depth, anatomy.tissue, anatomy.lumen])
+    if draws.chance(0.03):
+        known = _uncropped(draws)
+        image, maps = image * known, maps * known
+    return compress(image, draws.log(0.5, 3)), maps
+
+
+def scout_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """An image, and for each block of 8³ voxels the probability of each cell size.
+
+    Where there are no cells, every size is equally right.
+    """
+    draws = Draws(rng, shape)
+    size = draws.log(0.7 * SIZE_BINS[0], SIZE_BINS[-1])
+    anatomy = make_anatomy(draws, size)
+    dye = stain(draws, anatomy)
+    empty = draws.chance(0.06)
+    if empty:
+        dye = draws.log(0.01, 1) * draws.patches(draws.log(8, 60), draws.uniform(0, 0.5))
+    image = photograph(draws, dye, size, anatomy.kind in THICK)
+    blocks = anatomy.tissue.reshape([n for side in shape for n in (side // 8, 8)])
+    shown = (2 * blocks.mean((1, 3, 5))).clip(0, 1) * (not empty)
+    answer = np.exp(-0.5 * (np.log(max(size, SIZE_BINS[0]) / SIZE_BINS) / 0.14) ** 2)
+    answer = (answer / answer.sum())[:, None, None, None]
+    return compress(image, draws.log(0.5, 3)), shown * answer + (1 - shown) / len(SIZE_BINS)
+
+
+def _uncropped(draws: Draws) -> Array:
+    """All but a blank corner, such as turning or stitching a stack leaves."""
+    normal = draws.normal(3) * (0.3, 1, 1)
+    axes = zip(np.indices(draws.shape, sparse=True), draws.shape, normal, strict=True)
+    height = sum((axis - side / 2) * slope for axis, side, slope in axes)
+    return np.asarray(height < np.linalg.norm(normal) * draws.uniform(5, 22))
