@@ -12,6 +12,7 @@ from skimage.measure import marching_cubes
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.regions import ball_diameter, cell_boxes
 from evoseg_fiji.io.ply import write_ply
+from evoseg_fiji.io.vtu import write_vtu
 
 DETAIL = 48
 """Exported meshes have about this many triangles across a cell, unless voxels are coarser."""
@@ -48,8 +49,6 @@ def write_meshes(folder: Path, labels: Stack, cells: pd.DataFrame) -> None:
 
 
 def _write_together(path: Path, meshes: dict[int, Mesh], scale: float, cells: pd.DataFrame) -> None:
-    import meshio  # only saving needs it
-
     rows, counts = (
         cells.set_index("label").loc[list(meshes)],
         [len(m.vertices) for m in meshes.values()],
@@ -62,12 +61,9 @@ def _write_together(path: Path, meshes: dict[int, Mesh], scale: float, cells: pd
     }
     starts = np.cumsum([0, *counts[:-1]], dtype=np.int32)
     triangles = [m.triangles + start for m, start in zip(meshes.values(), starts, strict=True)]
-    meshio.write_points_cells(
-        path,
-        np.concatenate([m.vertices * scale for m in meshes.values()], dtype=np.float32),
-        [("triangle", np.concatenate(triangles))],
-        point_data={name: values.repeat(counts) for name, values in columns.items()},
-    )
+    points = np.concatenate([mesh.vertices for mesh in meshes.values()]) * scale
+    values = ((name, column.repeat(counts)) for name, column in columns.items())
+    write_vtu(path, points, np.concatenate(triangles), values)
 
 
 def cell_meshes(labels: Stack, detail: float = DETAIL) -> Iterator[tuple[int, Mesh]]:

@@ -14,6 +14,8 @@ from evoseg_fiji.io.tables import Table
 
 _QUANTITIES = ("x", "y", "z", "radius")
 _VOXEL_UNITS = ("px", "pixel", "pixels", "voxel", "voxels")
+_SUMMARIES = {"total", "sum", "mean", "average", "sd", "min", "max"}
+"""What spreadsheets and Fiji's Summarize call the rows that they add."""
 _UNITS = (*_VOXEL_UNITS, "nm", "um", "micron", "microns", "mm")
 COLUMNS = (
     *_QUANTITIES,
@@ -27,6 +29,7 @@ COLUMNS = (
 
 def seeds_from_table(table: Table, stack: FileStack, units: str | None) -> tuple[Seeds, Array]:
     """The seeds in voxels, and the table's row of each."""
+    sums = [any(cell.lower() in _SUMMARIES for cell in row) for row in table.rows]
     plain = in_plain_columns(table, stack)
     units = None if "slice" in table and plain is not table else units  # Cell Counter's are pixels
     table, fiji = plain, "slice" in plain
@@ -41,14 +44,15 @@ def seeds_from_table(table: Table, stack: FileStack, units: str | None) -> tuple
         area = np.nan_to_num(table.numbers("area")) / width**2
         x, y = x - 0.5 * (area > 0), y - 0.5 * (area > 0)
         radii = np.where(np.isnan(radii) & (area > 0), np.sqrt(np.abs(area) / np.pi), radii)
+    wanted = ~np.array(sums or [False] * len(table), bool)
     for name, values in (("x", x), ("y", y), ("Slice" if fiji else "z", z)):
-        if np.isnan(values).any():
-            row = int(np.argmax(np.isnan(values)))
+        if (missing := np.isnan(values) & wanted).any():
+            row = int(np.argmax(missing))
             raise InputError(
                 f"{table.where(row)}: the seed has no {name}. Fill it in or delete it."
             )
     frames = np.nan_to_num(table.numbers("frame")) if stack.frames > 1 else np.zeros(len(table))
-    rows = np.flatnonzero(stack.in_frame(table.name, frames))
+    rows = np.flatnonzero(stack.in_frame(table.name, frames * wanted) & wanted)
     return Seeds(np.column_stack([z, y, x]), radii).take(rows), rows
 
 

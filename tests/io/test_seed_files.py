@@ -47,6 +47,7 @@ def from_rois(tmp_path, shapes, stack=STACK):
         ("x_um,y_um,z_um,radius_um\n10,5,4,1.5\n2.5,15,14,", None),
         ("X (nm),Y (nm),Z (µm),radius [px]\n10000,5000,4,3\n2500,15000,14,", None),
         ("index,axis-0,axis-1,axis-2,radius\n0,2.0,10.0,20.0,3\n1,7.0,30.0,5.0,", None),
+        ("Label,x,y,z,radius\n,20,10,2,3\n,5,30,7,\nMean,12.5,20,4.5,3\nTotal,,,,", None),
         (" ,Area,X,Y,Slice\n1,28.27433,20.5,10.5,3\n2,0,5,30,8", "pixels"),
         ("Area;X;Y;Slice;\n28.274;20.500;10.500;3;1\n0;5;30;8;2", "pixels"),
         (" \tArea\tX\tY\tSlice\n1\t7.068583\t10.25\t5.25\t3\n2\t0\t2.5\t15\t8", "calibrated"),

@@ -17,6 +17,7 @@ from evoseg_fiji.tissue.measuring.survey import Survey, unit_of
 
 FLAGS = ("touches_edge", "cut", "interior")
 """The columns that are never empty, so that `cells[cells.interior]` works."""
+UNCLEAR = "the image does not show it clearly"
 _COLUMN_ORDER = (
     "voxels|volume|surface|centroid|axis|direction|sphericity|touches_edge|cut",
     "neighbour",
@@ -121,7 +122,7 @@ def measure_cells(
         survey = replace(survey, sides=None)
         cells, seen = survey.measure(boxes)
     elif lumen_doubt > 0.5:
-        doubt = "the image does not show it clearly"
+        doubt = UNCLEAR
     else:
         doubt = epithelium.why_doubtful(cells)
     if doubt:

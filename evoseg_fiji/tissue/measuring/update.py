@@ -10,6 +10,7 @@ from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.regions import Box, cell_boxes, widened
 from evoseg_fiji.tissue.measuring import epithelium
 from evoseg_fiji.tissue.measuring.cells import (
+    UNCLEAR,
     Measures,
     lumen_mask,
     measure_cells,
@@ -21,7 +22,7 @@ from evoseg_fiji.tissue.measuring.lumen import find_sides
 from evoseg_fiji.tissue.measuring.survey import Survey, unit_of
 
 FEW_CELLS, FEW_VOXELS = 100, 1_500_000
-"""A stack within both is measured anew, which also decides again whether it is a single layer."""
+"""A stack within both is measured anew if it was no clear single layer, as it may now be one."""
 LARGE_EDIT = 3
 """So is one whose cells gained or lost this many times a typical cell's volume, as when a label
 that filled the lumen is removed."""
@@ -62,8 +63,12 @@ def remeasure(
     gained = sum(np.count_nonzero(labels.data[inner] == k) for k, inner in boxes.items())
     gained -= voxels[old.index.isin(changed)].sum()
     nearby = replace(labels, data=labels.data[widened(box, diameter / np.array(labels.spacing))])
+    figures = previous.tissue
+    unsure = not figures["single_layer"] or figures.get("lumen_doubtful")
+    if lumen is None and any(UNCLEAR in note for note in figures["notes"]):
+        lumen_doubt = 1.0
     if (
-        (len(old) <= FEW_CELLS and labels.data.size <= FEW_VOXELS)
+        (unsure and len(old) <= FEW_CELLS and labels.data.size <= FEW_VOXELS)
         or abs(gained) * labels.z_scale > LARGE_EDIT * np.pi / 6 * diameter**3
         or "cut" not in old  # stored by version 0.1
         or (typical_gap(nearby, diameter) and typical_gap(labels, diameter))
