@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evoseg_fiji.export.output import Row
+from evoseg_fiji.io.source import with_series
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,15 @@ class Job:
     """That row, for messages."""
     folder: str = ""
     """The folders in front of its name, if it has any: then each folder is a cornea of its own."""
+    series_suffix: str = ""
+    """What its name, and those of the files that go with it, end in if it is one of many series."""
     problem: str = ""
     """Why it cannot be run, if that is known beforehand."""
+
+    @property
+    def image(self) -> Any:
+        """What the readers take: the image, or its series of the file."""
+        return with_series(self.files["image"], self.settings.series)
 
     @property
     def paths(self) -> dict[str, Path]:

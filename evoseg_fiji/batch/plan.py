@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -15,9 +15,11 @@ from evoseg_fiji.batch.sheet import is_sheet, read_sheet
 from evoseg_fiji.batch.workflows import workflow_of
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.options import option
-from evoseg_fiji.export.names import distinct_names, folded, folder_labels, folder_name
+from evoseg_fiji.export.names import distinct_names, folded, folder_labels, folder_name, portable
 from evoseg_fiji.export.output import SUMMARY
 from evoseg_fiji.io.folders import image_name, is_folder
+from evoseg_fiji.io.formats import list_series
+from evoseg_fiji.tissue.settings import MeasureSettings
 
 
 def plan_jobs(
@@ -35,6 +37,7 @@ def plan_jobs(
     """
     sources = [path for source in sources for path in _expanded(source)]
     workflow, jobs = workflow_of(settings), _list_jobs(sources, sheet, settings)
+    jobs = _each_series(_named(jobs, sources, out))
     for role, path in inputs.items():
         if role not in workflow.inputs:
             raise InputError(f"There is no input named {role}, only {', '.join(workflow.inputs)}.")
@@ -43,21 +46,11 @@ def plan_jobs(
         if len(jobs) > 1 and not is_folder(path):
             notify(f"Every image without its own {role} takes {path}.")
     is_batch = sheet is not None or [job.files["image"] for job in jobs] != sources[:1]
-    unnamed = [job.files["image"] for job in jobs if not job.name]
-    nested = any(
-        source in image.parent.parents for source in sources if source.is_dir() for image in unnamed
-    )
-    names = iter(
-        zip(
-            distinct_names(unnamed, out, with_folders=nested),
-            folder_labels(unnamed, out),
-            strict=True,
-        )
-    )
     listing = cache(_files_by_name)
 
-    def complete(job: Job) -> Job:
-        files, problem, stem = inputs | job.files, "", folded(image_name(job.files["image"]))
+    def with_inputs(job: Job) -> Job:
+        files, problem = inputs | job.files, ""
+        stem = folded(image_name(job.files["image"]) + job.series_suffix)
         choices = {
             role: listing(path)[stem]
             for role, path in inputs.items()
@@ -77,11 +70,9 @@ def plan_jobs(
             else:
                 problem = f"The folder for {option(role)} has no file named {stem}."
         files = {role: path.absolute() for role, path in files.items()}
-        name, folder = (job.name, "") if job.name else next(names)
-        folder = folder if name != image_name(job.files["image"]) else ""
-        return replace(job, files=files, name=folder_name(name), folder=folder, problem=problem)
+        return replace(job, files=files, name=folder_name(job.name), problem=problem)
 
-    return [complete(job) for job in jobs]
+    return [with_inputs(job) for job in jobs]
 
 
 def refuse_clashes(out: Path, jobs: list[Job], pools: list[str]) -> None:
@@ -126,6 +117,44 @@ def _list_jobs(sources: list[Path], sheet: Path | None, settings: Any) -> list[J
     if not any(job.files["image"].exists() for job in jobs):
         raise InputError(f"{jobs[0].files['image']} does not exist.")
     return jobs
+
+
+def _named(jobs: list[Job], sources: list[Path], out: Path) -> list[Job]:
+    """The jobs, with a name for each that has none. Rows that name one file get the same."""
+    images = list(dict.fromkeys(job.files["image"] for job in jobs if not job.name))
+    searched = {source for source in sources if source.is_dir()}
+    deep = any(searched.intersection(image.parent.parents) for image in images)
+    names = dict(zip(images, distinct_names(images, out, with_folders=deep), strict=True))
+    folders = dict(zip(images, folder_labels(images, out), strict=True))
+
+    def named(job: Job, image: Path) -> Job:
+        in_front = names[image].startswith(f"{folders[image]}_{image_name(image)}")
+        return replace(job, name=names[image], folder=folders[image] if in_front else "")
+
+    return [job if job.name else named(job, job.files["image"]) for job in jobs]
+
+
+def _each_series(jobs: list[Job]) -> list[Job]:
+    """A job for each image of a file that holds several, unless one was chosen."""
+    uses, expanded = Counter(job.name for job in jobs), []
+    for job in jobs:
+        try:
+            titles = list_series(job.files["image"], isinstance(job.settings, MeasureSettings))
+        except InputError:  # The job itself will report the file.
+            titles = {}
+        chosen = job.settings.series
+        if len(titles) < 2 or (chosen and uses[job.name] == 1):
+            expanded.append(job)
+            continue
+        words = {number: portable(title.strip()) for number, title in titles.items()}
+        if len({folded(word) for word in words.values()} - {""}) < len(words):
+            words = {}
+        for number in [chosen] if chosen else titles:
+            suffix, settings = f"_{words.get(number, number)}", replace(job.settings, series=number)
+            expanded.append(
+                replace(job, name=job.name + suffix, series_suffix=suffix, settings=settings)
+            )
+    return expanded
 
 
 def _expanded(source: Path) -> list[Path]:

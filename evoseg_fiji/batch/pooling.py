@@ -28,9 +28,8 @@ def pools_of(jobs: list[Job], pool_the_rest: bool) -> dict[str, list[Job]]:
         raise InputError(
             'Two cornea ids differ only in characters such as / : * ? or ". Change one.'
         )
-    refuse_repeats(
-        {job.where or job.name: job.files["image"] for fields in pools.values() for job in fields}
-    )
+    fields = [job for members in pools.values() for job in members]
+    refuse_repeats({f"{j.name} ({j.where})" if j.where else j.name: j.image for j in fields})
     return pools
 
 

@@ -19,9 +19,16 @@ from evoseg_fiji.io.source import Source
 _USUAL_FILES = [RECORD, "labels.tif", "cells.csv", "report.html", "history.csv", "seeds.zip"]
 
 
-def fingerprint(job: Job) -> dict[str, Any]:
-    """The contents of a job's inputs, and its settings. Paths and dates play no part."""
-    inputs = {role: _digest(data, job.settings) for role, data in job.files.items()}
+def fingerprint(job: Job, digests: dict[Path, str]) -> dict[str, Any]:
+    """The contents of a job's inputs, and its settings. Paths and dates play no part.
+
+    `digests` keeps those of this call's files, so that a file of many series is read once.
+    """
+    digests |= {path: input_digest(path) for path in job.paths.values() if path not in digests}
+    inputs = {
+        role: digests[data] if role in job.paths else _digest(data, job.settings)
+        for role, data in job.files.items()
+    }
     return {"inputs": inputs, "settings": plain(asdict(job.settings)) | {"fiji": None}}
 
 
@@ -54,6 +61,7 @@ class EarlierRuns:
 
     def __init__(self, output: Output, *, overwrite: bool) -> None:
         self._output, self._marker = output, output.checkpoint(".overwriting")
+        self._digests: dict[Path, str] = {}
         self.overwrite_id: str | None = None
         """Marks the results of this call and of its repeats, if it overwrites."""
         if overwrite:
@@ -76,7 +84,7 @@ class EarlierRuns:
         if not (folder.ours or begun) or self.overwrite_id not in (None, folder.notes.get("round")):
             return None
         try:
-            key = fingerprint(job)
+            key = fingerprint(job, self._digests)
         except InputError:
             return None  # The job itself will report the file.
         changed = difference(folder.notes.get("key"), key, job)
@@ -111,9 +119,7 @@ class EarlierRuns:
 
 
 def _digest(data: Any, settings: Any) -> str:
-    """Of a file or folder, of an open image (plane by plane), or of any other data."""
-    if isinstance(data, Path):
-        return input_digest(data)
+    """Of an open image, plane by plane, or of any other data."""
     if not isinstance(data, Source):
         return hashlib.sha256(pickle.dumps(data, protocol=5)).hexdigest()
     digest = hashlib.sha256(repr((data.axes, data.shape, data.calibration)).encode())

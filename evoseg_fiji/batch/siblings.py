@@ -40,7 +40,7 @@ class Sibling:
         """The job with these parameters. D_0 is in pixels, so it is converted to stay as long."""
         size, params = job.settings.pixel_size, dict(self.params)
         with suppress(InputError):  # The job itself will report a damaged file.
-            size = size or inspect_image(job.files["image"]).pixel_size
+            size = size or inspect_image(job.image).pixel_size
         if size and self.pixel_size:
             params["d0"] *= self.pixel_size / size
         elif size or self.pixel_size:

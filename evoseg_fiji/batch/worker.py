@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from evoseg_fiji.batch.failures import explain
@@ -27,6 +28,7 @@ class ImageWorker:
     on_result: Callable[[Any], object] | None = None
     """Called with each result before it is written."""
     labels: Mapping[str, str] = field(default_factory=lambda: LABELS.get({}))
+    _digests: dict[Path, str] = field(default_factory=dict)
     _collected: float = 0.0
 
     def run(self, items: Sequence[Job], poll: Callable[[], None]) -> list[Outcome]:
@@ -69,7 +71,10 @@ class ImageWorker:
         try:
             workflow = workflow_of(job.settings)
             workflow.check(job)
-            key, begun = fingerprint(job), self.output.checkpoint(job.name).stored_key()
+            key, begun = (
+                fingerprint(job, self._digests),
+                self.output.checkpoint(job.name).stored_key(),
+            )
             same = not difference(begun, key, job)
             checkpoint = self.output.checkpoint(job.name, begun if same else key)
             result = workflow.analyse(job, progress, checkpoint=checkpoint, **where)

@@ -75,7 +75,7 @@ class Segment(Workflow):
         from evoseg_fiji.io.images import inspect_image
         from evoseg_fiji.tissue.limits import check_fits
 
-        info, settings = inspect_image(job.files["image"]), job.settings
+        info, settings = inspect_image(job.image), job.settings
         stated = None if settings.pixel_size else info.z_scale
         check_fits(job.name, info.shape, info.itemsize, settings.z_scale or stated)
 
@@ -193,11 +193,12 @@ def workflow_of(settings: object) -> Workflow:
 
 
 def _is_film(path: Path) -> bool:
-    """Whether a file or folder has several frames. A damaged one fails when its job is run."""
+    """Whether a file or folder has several frames or series. A damaged one fails when its job is run."""
     from evoseg_fiji.io.films import list_frames
+    from evoseg_fiji.io.formats import list_series
 
     try:
-        return bool(list_frames([path]))
+        return len(list_series(path)) > 1 or bool(list_frames([path]))
     except InputError:
         return False
 
@@ -209,7 +210,7 @@ def _largest(jobs: list[Job]) -> int:
     voxels = 0
     for job in jobs:
         try:
-            voxels = max(voxels, inspect_image(job.files["image"]).voxels)
+            voxels = max(voxels, inspect_image(job.image).voxels)
         except InputError:
             continue
     return voxels

@@ -132,7 +132,7 @@ def _analysis(
     )
     for role, text in workflow.inputs.items():
         _add_file(parser, f"--{role}", text)
-    _add_file(parser, "--sheet", "A CSV table of images, with their own files and settings.")
+    _add_file(parser, "--sheet", "A CSV or Excel table of images, with their files and settings.")
     _add_file(parser, "--settings", "Settings in TOML or JSON, or a result.json to repeat its run.")
     parser.add_argument(
         "--workers",

@@ -87,6 +87,21 @@ def test_a_folder_of_donors_and_eyes_needs_no_sheet():
     assert [(job.name, job.folder) for job in jobs] == [("D1_OD_a", "D1_OD"), ("D1_OS_b", "D1_OS")]
 
 
+@pytest.mark.parametrize(("titles", "names"), [(["wt", "mut/1"], "wt mut-1"), (["x", "x"], "1 2")])
+def test_each_series_of_a_file_is_an_image_with_its_own_seeds(titles, names):
+    with tifffile.TiffWriter("day.ome.tif") as file:
+        for title in titles:
+            file.write(np.ones((5, 8, 8), np.uint8), metadata={"axes": "ZYX", "Name": title})
+    names = [f"day_{name}" for name in names.split()]
+    for seeds in ("day.zip", f"{names[1]}.zip"):
+        Path(seeds).touch()
+    found = [(job.name, job.settings.series, "seeds" in job.files) for job in plan("day.ome.tif")]
+    assert found == [(names[0], 1, False), (names[1], 2, True)]
+    assert [job.name for job in plan("day.ome.tif", settings=SegmentSettings(series=2))] == ["day"]
+    rows = plan(sheet="image,series\nday.ome.tif,2\nday.ome.tif,1\n")
+    assert [job.name for job in rows] == names[::-1]
+
+
 def test_wildcards_are_expanded_in_natural_order():
     make("in [1]/t10.tif", "in [1]/t2.tif", "in [1]/x.tif")
     assert [job.name for job in plan("in [1]/t*.tif")] == ["t2", "t10"]

@@ -46,7 +46,7 @@ def test_a_pool_with_over_a_third_of_its_fields_missing_is_undecided(fields):
 @pytest.mark.parametrize("cornea", "LR")
 def test_the_same_pixels_twice_are_refused_naming_the_rows(fields, cornea):
     Image.fromarray(fields["a"]).save("copy.png")
-    with pytest.raises(evo.InputError, match=r"line 2 and sheet.csv, line 4 are the same image"):
+    with pytest.raises(evo.InputError, match=r"line 2\) and copy .*line 4\) are the same image"):
         run("a.tif,L,,", "b.tif,R,,", f"copy.png,{cornea},,")
     assert not Path("out").exists()
 
@@ -84,3 +84,12 @@ def test_an_instruments_pixel_size_is_used_only_when_asked_for(
         CorneaSettings(instrument="Konan", pixel_size=1)
     assert main(["instrument", "remove", "Konan"]) == 0
     assert main(["cornea", "--settings", "out/a/result.json", "--out", "out"]) == 0
+
+
+def test_the_series_of_one_file_are_pooled(fields):
+    with tifffile.TiffWriter("eye.ome.tif") as file:
+        for name, image in fields.items():
+            file.write(image, metadata={"Name": name})
+    rows = run_batch("eye.ome.tif", "out", SETTINGS, pool=True, workers=1).rows
+    assert rows["pooled"]["cells"] == rows["eye_a"]["cells"] + rows["eye_b"]["cells"]
+    assert rows["eye_a"]["density"] != rows["eye_b"]["density"]
