@@ -193,7 +193,7 @@ def workflow_of(settings: object) -> Workflow:
 
 
 def _is_film(path: Path) -> bool:
-    """Whether a file or folder has several frames or series. A damaged one fails when its job is run."""
+    """Whether a file or folder has several frames or series. A damaged one fails later."""
     from evoseg_fiji.io.films import list_frames
     from evoseg_fiji.io.formats import list_series
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from PIL import Image
@@ -93,3 +94,28 @@ def test_the_series_of_one_file_are_pooled(fields):
     rows = run_batch("eye.ome.tif", "out", SETTINGS, pool=True, workers=1).rows
     assert rows["pooled"]["cells"] == rows["eye_a"]["cells"] + rows["eye_b"]["cells"]
     assert rows["eye_a"]["density"] != rows["eye_b"]["density"]
+    assert np.array_equal(evo.load("out/eye_b").plane.data, fields["b"])
+
+
+def test_a_saved_correction_reaches_pool_summary_and_study_and_survives_reruns(fields, summary):
+    rows = ["a.tif,L,D1,", "b.tif,L,D1,"]
+    before = run(*rows)
+    field = evo.load("out/a")
+    field.delete(int(field.cells["label"].iloc[0]))
+    field.save()
+
+    def counts():
+        stored, table = summary(), pd.read_csv("out/cells.csv")
+        assert stored["a"]["Donor"] == stored["pooled_L"]["Donor"] == "D1"
+        pooled = evo.load("out/pooled_L").record["cells"]
+        return int(stored["a"]["cells"]), int(stored["pooled_L"]["cells"]), pooled, len(table)
+
+    expected = (before["a"]["cells"] - 1, *[before["pooled_L"]["cells"] - 1] * 3)
+    assert counts() == expected
+    Path("out/a/overlay.png").unlink()
+    run(*rows)
+    assert counts() == expected
+    run_batch(None, "out", SETTINGS, sheet="sheet.csv", workers=1, overwrite=True)
+    assert counts() == tuple(count + 1 for count in expected)
+    assert len(evo.load("out/a.kept-1").cells) == expected[0]
+    assert [path.name for path in Path("out").glob("*kept*")] == ["a.kept-1"]
