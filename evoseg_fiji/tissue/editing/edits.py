@@ -5,10 +5,11 @@ to be no cell.
 """
 
 import numpy as np
+from scipy import ndimage
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Params, Seeds
-from evoseg_fiji.core.regions import Box, reaching, widened
+from evoseg_fiji.core.regions import Box, cell_boxes, reaching, widened
 from evoseg_fiji.core.undo import Patch
 from evoseg_fiji.tissue.editing.crop import Crop, seed_radius
 from evoseg_fiji.tissue.editing.update import box_of
@@ -48,7 +49,7 @@ def split(tissue: Tissue, label: int, points: Array, new: int) -> Patch:
     cell, points = crop.labels == label, points - crop.origin
     seeds = [crop.seed(cell, point) for point in points]
     second = _divide(tissue, crop, cell, seeds, points) == 2
-    return _patch(crop, np.where(second, new, crop.labels))
+    return _patch(crop, _swept(crop, np.where(second, new, crop.labels), points))
 
 
 def add(tissue: Tissue, point: Array, new: int, excluded: Array | None = None) -> Patch:
@@ -93,7 +94,9 @@ def regrow(tissue: Tissue, label: int, random_seed: int, excluded: Array | None 
     cell = reaching((old | gained) & ~lost, old & grown)
     if not cell.any():
         cell = old
-    return _patch(crop, np.where(cell, label, crop.labels * ~old))
+    return _patch(
+        crop, _swept(crop, np.where(cell, label, crop.labels * ~old), np.empty((0, 3), int))
+    )
 
 
 def _carve(tissue: Tissue, point: Array, new: int, excluded: Array | None) -> Patch:
@@ -122,7 +125,8 @@ def _carve(tissue: Tissue, point: Array, new: int, excluded: Array | None) -> Pa
     elif new:
         raise InputError(f"Cell {label} is a single voxel, which cannot hold another cell.")
     beyond = crop.thick(space & ~host, 1.5 * SLIVER * crop.radius)
-    return _patch(crop, np.where(taken | reaching(taken | beyond, taken), new, crop.labels))
+    labels = np.where(reaching(taken | beyond, taken), new, crop.labels)
+    return _patch(crop, _swept(crop, labels, at[None]))
 
 
 def _divide(tissue: Tissue, crop: Crop, cell: Array, seeds: list[Seeds], points: Array) -> Array:
@@ -156,7 +160,7 @@ def _fittest(crop: Crop, seed: Seeds, room: Array, individuals: list[Params]) ->
 
 def _room(tissue: Tissue, crop: Crop, cell: Array, excluded: Array | None) -> Array:
     """A cell, the background, and the rims of the neighbours that no person has edited."""
-    neighbours = np.unique(crop.labels[crop.dilated(cell, 0) & ~cell])
+    neighbours = np.unique(crop.labels[ndimage.binary_dilation(cell) & ~cell])
     if "edited" in tissue.cells:
         neighbours = np.setdiff1d(neighbours, tissue.cells["label"][tissue.cells["edited"]])
     rims = np.isin(crop.labels, neighbours) & ~crop.cores(neighbours)
@@ -179,7 +183,32 @@ def _with_point(crop: Crop, cell: Array, room: Array, point: Array) -> Array:
     if not cell[*point]:
         gap = np.linalg.norm((np.argwhere(cell) - point) * crop.spacing, axis=1).min()
         cell = cell | (crop.ball(point, gap + 1) & room)
-    return reaching(cell, crop.ball(point, crop.radius) & cell)
+    pieces = ndimage.label(cell)[0]
+    largest = np.bincount(pieces[cell]).argmax()
+    return np.asarray((pieces == largest) | (pieces == pieces[*point]))
+
+
+def _swept(crop: Crop, labels: Array, points: Array) -> Array:
+    """`labels`, with each crumb that the edit cut off a cell given to what surrounds it.
+
+    A crumb is a piece of under a tenth of its cell that holds none of the clicked `points`.
+    """
+    changed, boxes = labels != crop.labels, cell_boxes(labels)
+    concerned = np.union1d(labels[changed], crop.labels[changed])
+    near, clicked = crop.dilated(changed, 0), np.zeros(labels.shape, bool)
+    clicked[*points.T] = True
+    for label in boxes.keys() & set(concerned.tolist()):
+        box = widened(boxes[label], np.ones(3))
+        part = labels[box]
+        pieces, _ = ndimage.label(part == label)
+        sizes = np.bincount(pieces.ravel())[1:]
+        for number in np.flatnonzero(sizes < 0.1 * sizes.sum()) + 1:
+            crumb = pieces == number
+            if near[box][crumb].any() and not clicked[box][crumb].any():
+                around = part[ndimage.binary_dilation(crumb) & ~crumb]
+                around = around[np.isin(around, concerned) & (around != label)]
+                part[crumb] = np.bincount(around).argmax() if len(around) else label
+    return labels
 
 
 def _crop(tissue: Tissue, box: Box, margin: float) -> Crop:
