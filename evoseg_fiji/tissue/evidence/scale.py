@@ -29,11 +29,10 @@ def find_cell_size(stack: Stack, poll: Callable[[], None] = lambda: None) -> flo
     """
     extent = np.array(stack.data.shape) * stack.spacing
     octaves = max(int(math.log2(np.median(extent) / 24)), 0) + 1
-    focus = _busiest_place(stack, max((extent.prod() / WINDOW_VOXELS) ** (1 / 3), 1))
+    focus = busiest_place(stack)
     votes = np.zeros(len(SIZE_BINS) + BINS_PER_OCTAVE * octaves)
     for octave in range(octaves):
-        grid = Grid(2.0**octave, stack.z_scale)
-        view = compress(grid.resample(_window(stack.data, focus, grid.zoom)))
+        view = view_around(stack, focus, 2.0**octave)
         # A block with no cells spreads its vote evenly, and so has none above the average.
         answers = (predict(SCOUT, view, poll) - 1 / len(SIZE_BINS)).clip(0) ** 2
         # The end bins also stand for all sizes beyond them.
@@ -45,22 +44,23 @@ def find_cell_size(stack: Stack, poll: Callable[[], None] = lambda: None) -> flo
     return float(SIZE_BINS[0] * 2 ** (mean / BINS_PER_OCTAVE))
 
 
-def _busiest_place(stack: Stack, step: float) -> Array:
+def busiest_place(stack: Stack) -> Array:
     """The stack's voxel with the most detail around it."""
-    grid = Grid(step, stack.z_scale)
+    step = (stack.data.size * stack.z_scale / WINDOW_VOXELS) ** (1 / 3)
+    grid = Grid(max(step, 1), stack.z_scale)
     overview = compress(grid.resample(stack.data))
     detail = np.abs(overview - ndimage.uniform_filter(overview, 5))
     busy = ndimage.gaussian_filter(detail, 6, mode="constant", truncate=2)
     return grid.to_stack(np.array(np.unravel_index(busy.argmax(), busy.shape)))
 
 
-def _window(data: Array, focus: Array, zoom: Array) -> Array:
-    """The part of a stack around `focus` that fills WINDOW_VOXELS voxels of a grid."""
-    shape = np.array(data.shape)
-    sides, room = shape / zoom, float(WINDOW_VOXELS)
+def view_around(stack: Stack, focus: Array, step: float) -> Array:
+    """The compressed image around `focus`, on at most WINDOW_VOXELS voxels of length `step`."""
+    grid, shape = Grid(step, stack.z_scale), np.array(stack.data.shape)
+    sides, room = shape / grid.zoom, float(WINDOW_VOXELS)
     for done, axis in enumerate(np.argsort(sides)):
         sides[axis] = min(sides[axis], room ** (1 / (3 - done)))
         room /= sides[axis]
-    sizes = np.rint(sides * zoom).astype(int).clip(1, shape)
+    sizes = np.rint(sides * grid.zoom).astype(int).clip(1, shape)
     starts = np.clip(np.rint(focus - sizes / 2).astype(int), 0, shape - sizes)
-    return data[tuple(map(slice, starts, starts + sizes))]
+    return compress(grid.resample(stack.data[tuple(map(slice, starts, starts + sizes))]))
