@@ -1,39 +1,50 @@
-"""The default way from an image to cells: the border network's maps, then a watershed."""
+"""The default way from the border network's maps to cells: a watershed, and what to count."""
 
 import numpy as np
 from scipy import ndimage
 
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.core.progress import OnProgress, Progress, silent
-from evoseg_fiji.core.regions import components, contacts
+from evoseg_fiji.core.regions import find_faces
 from evoseg_fiji.cornea.flood import flood
-from evoseg_fiji.cornea.focus import CLEAR, Focus, assess
+from evoseg_fiji.cornea.focus import CLEAR, assess
+from evoseg_fiji.cornea.maps import Maps, at, pixels_of
 from evoseg_fiji.cornea.mosaic import FEWEST_CELLS, Mosaic, areas_of, whole_regions
-from evoseg_fiji.cornea.network import BORDERS, fitted_shape, resize, resize_nearest
-from evoseg_fiji.cornea.survey import Survey
-from evoseg_fiji.networks.inference import predict
+from evoseg_fiji.cornea.network import resize, resize_nearest
 
-_CELL_WIDTH = 17.5  # in pixels: what the image is scaled to for the network
-_NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
-_MOST_PIXELS = 24e6  # enlarging stops here, to bound memory
-_PEAK = 0.2  # the least chance of a cell's centre that starts a region
 _VOID = 0.03  # below this clarity no region grows
+_WEAKEST_BORDER = 0.6  # mean height; a sure border has about 0.9, and none about 0.45
 _MOST_BARE = 0.3  # a cell with a larger share of bare pixels is not whole
 _MOST_HIDDEN = 0.08
 _ENOUGH = 1.6  # Σ (clarity − CLEAR)² of a readable image: 10 cells at 0.7, or 160 at 0.4
 
 
-def find_cells(image: Array, found: Survey, progress: OnProgress = silent) -> Mosaic:
-    """Divide an image from 0 to 1 into cells, and decide which of them can be trusted."""
-    height, markers, focus = _read(image, found, progress)
-    regions = flood(height, markers)
-    np.maximum(regions, 0, out=regions)
+def find_cells(image: Array, maps: Maps, guttae: Array) -> Mosaic:
+    """Divide an image into cells, and decide which of them can be trusted.
 
-    count = int(regions.max()) + 1
-    coarse = resize_nearest(regions, focus.clarity.shape).ravel()
+    Parameters
+    ----------
+    image
+        From 0 to 1.
+    maps
+        The network's reading of it.
+    guttae
+        A mask of the image's shape. These areas are bare, whatever the maps say.
+    """
+    coarse_shape = maps.clarity.shape
+    bareness = np.maximum(maps.bareness, resize_nearest(guttae, coarse_shape))
+    focus = assess(maps.clarity, bareness, resize(image, coarse_shape))
+    void = ndimage.binary_erosion(focus.bare, iterations=2, border_value=1) | (maps.clarity < _VOID)
+    markers = np.negative(resize_nearest(void, image.shape), dtype=np.int32)
+    centres = maps.centres[at(markers, maps.centres) == 0]
+    markers[pixels_of(centres, image.shape)] = np.arange(1, len(centres) + 1)
+    height = resize(maps.height, image.shape)
+    regions = _join_weak(np.maximum(flood(height, markers), 0), height)
+
+    count = len(centres) + 1
+    coarse = resize_nearest(regions, coarse_shape).ravel()
     clarity, bare, hidden = (
         np.bincount(coarse, values.ravel(), count) / np.maximum(areas_of(coarse, count), 1)
-        for values in (focus.clarity, focus.bare, focus.hidden)
+        for values in (maps.clarity, focus.bare, focus.hidden)
     )
     counted = whole_regions(regions, count) & (clarity > CLEAR)
     counted &= (bare < _MOST_BARE) & (hidden < _MOST_HIDDEN)
@@ -41,40 +52,29 @@ def find_cells(image: Array, found: Survey, progress: OnProgress = silent) -> Mo
     counted &= ((clarity[counted] - CLEAR) ** 2).sum() >= _ENOUGH
 
     sharp = resize_nearest(focus.sharp, image.shape) | counted[regions]
-    return Mosaic(regions, counted, sharp, resize_nearest(focus.bare, image.shape))
+    guttae = guttae & ~counted[regions]
+    no_cells = resize_nearest(focus.bare, image.shape) | (guttae & sharp)
+    return Mosaic(regions, counted, sharp, no_cells, guttae)
 
 
-def _read(image: Array, found: Survey, progress: OnProgress) -> tuple[Array, Array, Focus]:
-    """The watershed's heights and markers, and the focus. The full maps are too large to keep."""
-    zoom = _CELL_WIDTH / max(found.cell_width, _NARROWEST)
-    zoom = min(zoom, max(1, (_MOST_PIXELS / image.size) ** 0.5))
-    scaled = resize(image, fitted_shape(image.shape, zoom))
-    if found.bright_borders:
-        scaled = 1 - scaled
-    border, centre, bareness = predict(BORDERS, scaled, lambda: progress(Progress("Finding cells")))
-    focus = assess(border, bareness, scaled)
-    void = ndimage.binary_erosion(focus.bare, iterations=2, border_value=1) | (
-        focus.clarity < _VOID
-    )
-    markers = _markers(centre, resize_nearest(void, image.shape))
-    return resize((border - centre + 1) / 2, image.shape), markers, focus
-
-
-def _markers(centre: Array, void: Array) -> Array:
-    """An image like `void` with a number at each peak and -1 in the void."""
-    smooth = ndimage.uniform_filter(centre, 3)
-    highest = ndimage.maximum_filter(smooth, footprint=np.hypot(*np.ogrid[-3:4, -3:4]) < 3.2)
-    y, x = np.nonzero((smooth > _PEAK) & (smooth == highest))
-    y = ((y + 0.5) * void.shape[0] / centre.shape[0]).astype(int)
-    x = ((x + 0.5) * void.shape[1] / centre.shape[1]).astype(int)
-    markers = np.negative(void, dtype=np.int32)
-    markers[y, x] = np.where(void[y, x], -1, np.arange(1, len(y) + 1))
-    return markers
+def _join_weak(regions: Array, height: Array) -> Array:
+    """Join pairs of regions with hardly a border between them: halves of a large cell."""
+    count, sides = int(regions.max()) + 1, find_faces(regions)[:2]
+    low, high = np.sort([regions.ravel()[side] for side in sides], 0).astype(np.int64)
+    pairs, pair_of = np.unique(low * count + high, return_inverse=True)
+    ridge = np.maximum(*(height.ravel()[side] for side in sides))
+    strength = np.bincount(pair_of, ridge) / np.bincount(pair_of)
+    weak = np.argsort(strength)[: np.count_nonzero(strength < _WEAKEST_BORDER)]
+    numbers, joined = np.arange(count, dtype=np.int32), {0}
+    for first, second in zip(*np.divmod(pairs[weak], count), strict=True):
+        if joined.isdisjoint((first, second)):
+            numbers[second] = first
+            joined |= {first, second}
+    return np.asarray(numbers[regions])
 
 
 def _patch_sizes(regions: Array, counted: Array) -> Array:
     """For each region, how many counted cells hang together with it."""
-    first, second = contacts(regions)
-    both = counted[first] & counted[second]
-    patches = components(first[both], second[both], len(counted))
+    patches = np.zeros(len(counted), int)
+    patches[regions] = ndimage.label(counted[regions])[0]
     return np.asarray(np.bincount(patches)[patches])

@@ -62,7 +62,7 @@ def find_coverage(grey: Array) -> Coverage:
 
 def _bounds(mask: Array) -> Box:
     """The box around a mask, or everything if it is empty."""
-    lines = (mask.any(1), mask.any(0))
+    lines = (mask.max(1), mask.max(0))
     return tuple(slice(int(v.argmax()), len(v) - int(v[::-1].argmax())) for v in lines)
 
 

@@ -10,7 +10,7 @@ from evoseg_fiji.evolution.polygons import Problems
 
 _MISFIT = 0.006
 """The mean squared distance from outline to polygon, over the area, that is worth one corner."""
-_INSET = 0.7  # pixels
+_INSET = 0.9  # pixels
 _SPARE = 16  # places kept free for junctions
 _TABLE_5 = {4: 1.6, 5: 1.4, 6: 1.2, 7: 1.0}
 
@@ -62,7 +62,7 @@ def overlap_fitness(
 ) -> Problems:
     """Equation 3: f = α1 · covered − α2 · (missed + covered outside the cell).
 
-    Each term sums intensities, with cells bright. f is given in units of the cell's own sum.
+    Each term sums intensities, of `paper.dilated`. f is given in units of the cell's own sum.
     """
     problems, _ = _places(outlines, cells, 112, snap=False)
     for size, points, scores, number in zip(
@@ -73,7 +73,6 @@ def overlap_fitness(
         box = np.s_[low[0] : high[0], low[1] : high[1]]
         inside = regions[box] == number
         light = image[box].astype(float) + 1e-6
-        light = (1 + 2e-6 - light) if settings.borders == "bright" else light
         gain = light * (inside * (settings.reward + 2 * settings.penalty) - settings.penalty)
         running = np.zeros((gain.shape[0], gain.shape[1] + 1))
         np.cumsum(gain / light[inside].sum(), 1, out=running[:, 1:])
@@ -172,7 +171,12 @@ def _score_overlap(corners: Array, running: Array, penalty: float, scores: Array
             y, x = corners[start, 0], corners[start, 1]
             dy, dx = corners[stop, 0] - y, corners[stop, 1] - x
             total = 0.0
-            for row in range(int(min(y, y + dy) + 0.5), int(max(y, y + dy) + 0.5)):
-                total += running[row, int(x + (row + 0.5 - y) * dx / dy + 0.5)]
+            top, bottom = min(y, y + dy), max(y, y + dy)
+            for row in range(int(top), int(np.ceil(bottom)) if dy else 0):
+                enters, leaves = max(top, row), min(bottom, row + 1)
+                at = x + ((enters + leaves) / 2 - y) * dx / dy
+                column = min(int(at), running.shape[1] - 2)
+                left, right = running[row, column], running[row, column + 1]
+                total += (leaves - enters) * (left + (at - column) * (right - left))
             total = total if dy > 0 else -total
             scores[start, stop], scores[stop, start] = total - penalty, -total

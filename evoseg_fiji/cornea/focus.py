@@ -1,6 +1,6 @@
 """Where cells can be read, and where there are none, from the border network's maps.
 
-The results have a quarter of the maps' resolution, at which a cell is about four pixels wide.
+A cell is about four pixels wide here.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from scipy import ndimage
 
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.core.regions import reaching
-from evoseg_fiji.cornea.network import resize
 
 CLEAR = 0.3
 """The clarity above which cells are counted."""
@@ -25,8 +24,6 @@ _FLAT = 0.015
 class Focus:
     """Coarse maps of one image."""
 
-    clarity: Array
-    """From 0 where the network cannot place the borders to 1 where it is sure of them."""
     sharp: Array
     bare: Array
     """The part of the sharp area without cells."""
@@ -34,10 +31,8 @@ class Focus:
     """Frames and glare. The network continues cells a little way under them."""
 
 
-def assess(border: Array, bareness: Array, image: Array) -> Focus:
-    """From the chances of border and bare patch, and the image from 0 to 1 that gave them."""
-    clarity = _clarity(border)
-    bareness, image = (resize(values, clarity.shape).clip(0, 1) for values in (bareness, image))
+def assess(clarity: Array, bareness: Array, image: Array) -> Focus:
+    """From two of the `Maps`, and the image from 0 to 1 at their resolution."""
     tissue = (clarity > CLEAR) & (bareness <= 0.5)
     usual = np.median(image[tissue]) if tissue.any() else 0.5
     extreme = (np.abs(image - 0.5) > 0.5 - _EXTREME) & (np.abs(image - usual) > 2 * _EXTREME)
@@ -56,19 +51,7 @@ def assess(border: Array, bareness: Array, image: Array) -> Focus:
 
     # Patches far from any readable cell lie outside the sharp area.
     bare = reaching(bare, ndimage.maximum_filter(tissue, 9))
-    return Focus(clarity, tissue | bare, bare, hidden)
-
-
-def _clarity(border: Array) -> Array:
-    """The local variance of the border map over that of a perfect one.
-
-    A network that is unsure spreads each border out, so this is also the share of the true map
-    that it explains.
-    """
-    shape = tuple(side // 4 for side in border.shape)
-    mean, square = (ndimage.gaussian_filter(resize(v, shape), 2.3) for v in (border, border**2))
-    # A border's profile is a Gaussian, whose square has 1/√2 of its integral.
-    return np.asarray((square - mean**2) / np.maximum(mean * 0.5**0.5 - mean**2, 0.03))
+    return Focus(tissue | bare, bare, hidden)
 
 
 def _full_length(mask: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Density, variation, hexagonality and the verdict, for one field or several of one cornea."""
+"""Density, variation and hexagonality, for one field or several of one cornea."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,12 +10,11 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from evoseg_fiji.core.model import Array
+from evoseg_fiji.cornea.guttae import grade
 from evoseg_fiji.cornea.mosaic import FEWEST_CELLS
+from evoseg_fiji.cornea.verdict import verdict
 
-FEWEST_FOR_VERDICT = 50
-_METHOD_ERROR = 0.015
-"""The standard deviation of a density that remains however many cells are counted."""
-_PLAUSIBLE = (150.0, 8000.0)  # cells/mm²: well below a failing graft's, and above a newborn's
+_FIXED_ERROR = 1.5  # percent: the outlining error of results of format 1, which did not measure it
 
 _NAMES = [
     "density",
@@ -30,6 +29,7 @@ _NAMES = [
     "cv_percent",
     "hexagonality_percent",
     "hexagonality_interval",
+    "outlining_error_percent",
 ]
 
 
@@ -42,13 +42,18 @@ class Tally:
     cv_percent: float
     bare_percent: float
     pixel_size: float | None
+    outlining_error_percent: float
 
     @classmethod
     def of_record(cls, record: dict[str, Any]) -> "Tally":
         """From a field's result.json."""
         counts = {int(corners): cells for corners, cells in record["corner_counts"].items()}
-        names = ("mean_area_px", "cv_percent", "bare_percent", "pixel_size")
-        return cls(counts, *(record[name] for name in names))
+        area, spread, bare = (record[key] for key in ("mean_area_px", "cv_percent", "bare_percent"))
+        return cls(counts, area, spread, bare, record["pixel_size"], _outlining_error(record))
+
+
+def _outlining_error(record: dict[str, Any]) -> float:
+    return float(record.get("outlining_error_percent") or _FIXED_ERROR)
 
 
 def field_indices(
@@ -61,7 +66,7 @@ def field_indices(
     cells, sharp, bare, guttae
         As in `Field`.
     record
-        Gives the settings, the pixel size, the field's area and any doubt.
+        Gives the settings, the pixel size, the field's area, the outlining error and any doubt.
     """
     unmapped = record.get("unmapped", {})  # results of format 1 have these areas, but no masks
     seen = int(np.count_nonzero(sharp)) + unmapped.get("sharp_px", 0)
@@ -70,24 +75,24 @@ def field_indices(
         spread = areas.std(ddof=1) / areas.mean()
         share = (np.count_nonzero(bare) + unmapped.get("bare_px", 0)) / seen
         corners = Counter(cells["corners"].tolist())
-        tallies = [Tally(corners, areas.mean(), 100 * spread, 100 * share, record["pixel_size"])]
-    figures = indices(tallies, record["settings"]["min_density"])
-    if record["doubt"] and tallies:
-        figures |= {"verdict": "undecided", "reason": record["doubt"]}
+        scale, error = record["pixel_size"], _outlining_error(record)
+        tallies = [Tally(corners, areas.mean(), 100 * spread, 100 * share, scale, error)]
     whole = record.get("field_area_px", sharp.size)
-    return figures | {"sharp_area_px": seen, "sharp_percent": 100 * seen / whole}
+    figures = indices(tallies) | {"sharp_area_px": seen, "sharp_percent": 100 * seen / whole}
+    if guttae is not None:
+        covered = int(np.count_nonzero(guttae & (bare | ~sharp)))  # an added cell is no gutta
+        figures["guttae"] = grade(covered / whole, covered / max(int(np.sum(guttae | sharp)), 1))
+        figures["guttae_percent"] = 100 * covered / whole
+    return figures | verdict(figures, record["settings"]["min_density"], record["doubt"])
 
 
-def indices(fields: Sequence[Tally], min_density: float) -> dict[str, Any]:
+def indices(fields: Sequence[Tally]) -> dict[str, Any]:
     """The figures of result.json. Those that cannot be known are None; intervals are 95%."""
     corners = sum((Counter(field.corner_counts) for field in fields), Counter[int]())
     figures: dict[str, Any] = {"readable": bool(fields), "cells": corners.total()}
     figures |= dict.fromkeys(_NAMES)
     figures["corner_counts"] = {str(count): corners[count] for count in sorted(corners)}
-    if fields:
-        figures |= _measure(fields)
-    verdict, reason = _verdict(figures, min_density)
-    return figures | {"min_density": min_density, "verdict": verdict, "reason": reason}
+    return figures | _measure(fields) if fields else figures
 
 
 def _measure(fields: Sequence[Tally]) -> dict[str, Any]:
@@ -103,7 +108,12 @@ def _measure(fields: Sequence[Tally]) -> dict[str, Any]:
     total, mean = int(cells.sum()), float(areas.sum() / cells.sum())
     squares = ((cells - 1) * spreads**2 + cells * (means - mean) ** 2).sum()
     cv = float((squares / (total - 1)) ** 0.5 / mean)
+    # Fields of one cornea are misread alike, so more of them do not lessen this error.
+    outlining = float(
+        np.average([field.outlining_error_percent for field in fields], weights=cells)
+    )
     figures: dict[str, Any] = {
+        "outlining_error_percent": outlining,
         "bare_percent": float(100 * (1 - areas.sum() / grounds.sum())),
         "cv_percent": 100 * cv,
         "hexagonality_percent": float(100 * hexagons.sum() / total),
@@ -118,7 +128,7 @@ def _measure(fields: Sequence[Tally]) -> dict[str, Any]:
         for name, covered in (("density", areas), ("density_with_bare", grounds)):
             density = float(1e6 * total / covered.sum())
             sampling = max(within, _between_fields(covered, cells) * density / 1e6)
-            factor = float(np.exp(np.hypot(sampling, 1.96 * _METHOD_ERROR)))
+            factor = float(np.exp(np.hypot(sampling, 1.96 * outlining / 100)))
             figures |= {name: density, f"{name}_interval": [density / factor, density * factor]}
     return figures
 
@@ -142,18 +152,3 @@ def _share_interval(hits: Array, cells: Array) -> list[float]:
     between = _between_fields(hits, cells)
     low, high = min(centre - half, share - between), max(centre + half, share + between)
     return [float(100 * max(low, 0)), float(100 * min(high, 1))]
-
-
-def _verdict(figures: dict[str, Any], minimum: float) -> tuple[str, str]:
-    if not figures["readable"]:
-        return "undecided", "unreadable: no patch of clear cells was found"
-    if figures["density"] is None:
-        return "undecided", "the pixel size is not known, so there is no density"
-    if not _PLAUSIBLE[0] <= figures["density"] <= _PLAUSIBLE[1]:
-        return "undecided", "no cornea has this density, so check the pixel size: its unit is µm"
-    if figures["cells"] < FEWEST_FOR_VERDICT:
-        return "undecided", f"fewer than {FEWEST_FOR_VERDICT} cells were counted"
-    low, high = figures["density_with_bare_interval"]
-    verdict = "above" if low >= minimum else "below" if high < minimum else "undecided"
-    relation = "spans" if verdict == "undecided" else f"lies {verdict}"
-    return verdict, f"the interval of the lower density {relation} {minimum:,g} cells/mm²"

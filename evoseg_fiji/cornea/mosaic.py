@@ -22,8 +22,8 @@ class Mosaic:
     """Where cells, or their absence, can be seen."""
     bare: Array
     """The part of the sharp area that has no cells: bare patches and guttae."""
-    interiors: Array | None = None
-    """The pixels to which polygons are fitted, if these are not the whole regions."""
+    guttae: Array | None = None
+    """Where guttae are, inside the sharp area or outside it."""
 
     @property
     def labels(self) -> Array:

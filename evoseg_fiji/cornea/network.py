@@ -15,6 +15,8 @@ BORDERS = Network(WEIGHTS / "borders.onnx", _BLOCK, tile=1024, overlap=80)
 """Gives each pixel's chance of being a border, a cell's centre, or bare."""
 SCOUT = Network(WEIGHTS / "scout.onnx", _BLOCK, tile=1024, overlap=80, stride=_BLOCK)
 """Gives each block's chance of each of `SIZE_BINS` with dark borders, then with bright ones."""
+GUTTAE = Network(WEIGHTS / "guttae.onnx", _BLOCK, tile=1024, overlap=80, stride=4)
+"""Gives the chance of a gutta for each block of 4 × 4 pixels."""
 SIZE_BINS = 5.0 * 2.0 ** (np.arange(16) / 4)
 """The cell widths in pixels that the scout network tells apart."""
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import asdict, replace
 from datetime import date
-from functools import cache
+from functools import cache, reduce
 from importlib.metadata import version
 from typing import Any
 
@@ -16,15 +16,19 @@ from evoseg_fiji.cornea import cells, paper
 from evoseg_fiji.cornea.coverage import Coverage, find_coverage
 from evoseg_fiji.cornea.edits import edit
 from evoseg_fiji.cornea.field import Field
+from evoseg_fiji.cornea.guttae import find_guttae
 from evoseg_fiji.cornea.indices import field_indices
+from evoseg_fiji.cornea.maps import clearer_of, read_maps
 from evoseg_fiji.cornea.mosaic import Mosaic
 from evoseg_fiji.cornea.polygons import fit_polygons
 from evoseg_fiji.cornea.reference import compare_corners
-from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.cornea.settings import CorneaPaperSettings, CorneaSettings
 from evoseg_fiji.cornea.survey import intensity, stretch, survey
 from evoseg_fiji.cornea.tables import cell_table, history_table
+from evoseg_fiji.cornea.uncertainty import outlining_error
 from evoseg_fiji.io.planes import Plane
 
+_FOR_SCALE = 30  # clear cells; fewer may be guttae that were taken for cells
 _PAPER_TOLERANCE = 0.1
 
 
@@ -62,7 +66,7 @@ def analyze_field(
     progress(Progress("Finding cells"))
     image, coverage = prepare(plane)
     wanted = coverage.imaged if region is None else coverage.imaged & region[coverage.box]
-    mosaic, bright, doubt = _find_cells(image, wanted, region is not None, settings, progress)
+    mosaic, facts = find_mosaic(image, wanted, settings, progress)
 
     # From here on, images have their full size again.
     mosaic = mosaic.numbered()
@@ -76,12 +80,10 @@ def analyze_field(
 
     fit = fit_polygons(mosaic, image, settings, progress)
     labels, table = mosaic.labels, cell_table(mosaic, fit, edited, plane.pixel_size)
-    facts: dict[str, Any] = {
-        "doubt": doubt,
+    facts |= {
         "pixel_size": plane.pixel_size,
         "scale_source": plane.scale_source,
         "field_area_px": wanted.size if region is None else int(region.sum()),
-        "borders": ("bright" if bright else "dark") if len(table) else None,
         "restricted_to_roi": region is not None,
         "edits": edits,
         "reference": None,
@@ -90,8 +92,9 @@ def analyze_field(
     }
     if reference is not None:
         facts["reference"] = compare_corners(labels, table["corners"].to_numpy(), reference)
-    record: dict[str, Any] = {"format": 1, "sample": name or plane.name, "date": str(date.today())}
-    record |= field_indices(table, mosaic.sharp, mosaic.bare, None, facts) | facts
+    record: dict[str, Any] = {"sample": name or plane.name, "date": str(date.today())}
+    record |= field_indices(table, mosaic.sharp, mosaic.bare, mosaic.guttae, facts)
+    record |= {key: value for key, value in facts.items() if key not in record}
     record["seconds"] = {"analysis": time.perf_counter() - start}
     return Field(
         record=record,
@@ -104,6 +107,7 @@ def analyze_field(
         bare=mosaic.bare,
         history=history_table(fit),
         regions=mosaic.regions,
+        guttae=mosaic.guttae,
     )
 
 
@@ -120,24 +124,50 @@ def display_image(plane: Plane) -> Array:
     return coverage.embed((image * 255).astype(np.uint8))
 
 
-def _find_cells(
-    image: Array, wanted: Array, restricted: bool, settings: CorneaSettings, progress: OnProgress
-) -> tuple[Mosaic, bool, str | None]:
-    """The preset's cells, whether their borders are bright, and any reason to doubt them.
+def find_mosaic(
+    image: Array, wanted: Array, settings: CorneaSettings, progress: OnProgress = silent
+) -> tuple[Mosaic, dict[str, Any]]:
+    """The preset's cells and the guttae, for an image from 0 to 1 and the mask `wanted` of it.
 
-    The paper's threshold finds "cells" in any image, so the default method is its check.
+    Also gives the record's `borders`, `outlining_error_percent` and `doubt`.
     """
-    found = survey(image, wanted if restricted and wanted.any() else None)
-    default = cells.find_cells(image, found, progress).within(wanted)
-    if settings.preset == "auto" or not default.counted.any():
-        return default, found.bright_borders, None
-    mosaic, doubt = paper.find_cells(image, settings.paper).within(wanted), None
+
+    def poll() -> None:
+        progress(Progress("Finding cells"))
+
+    found = survey(image, wanted)
+    dark = 1 - image if found.bright_borders else image
+    widths = sorted(filter(None, (found.cell_width, found.other_width)))
+    maps = reduce(clearer_of, [read_maps(dark, width, poll) for width in widths])
+    guttae = find_guttae(image, maps.cell_width(image.size, _FOR_SCALE), poll) & wanted
+    mosaic = cells.find_cells(dark, maps, guttae).within(wanted)
+    facts: dict[str, Any] = {"borders": None, "outlining_error_percent": None, "doubt": None}
+    if not mosaic.counted.any():
+        return mosaic, facts
+    facts["borders"] = "bright" if found.bright_borders else "dark"
+    facts["outlining_error_percent"] = outlining_error(mosaic, maps)
+    if settings.preset == "paper":
+        return _by_the_paper(image, wanted, settings.paper, mosaic, facts)
+    return mosaic, facts
+
+
+def _by_the_paper(
+    image: Array,
+    wanted: Array,
+    settings: CorneaPaperSettings,
+    default: Mosaic,
+    facts: dict[str, Any],
+) -> tuple[Mosaic, dict[str, Any]]:
+    """The paper's cells. A threshold finds "cells" in any image, so the default is their check."""
+    mosaic = replace(paper.find_cells(image, settings), guttae=default.guttae).within(wanted)
+    facts = facts | {"borders": settings.borders}
     if mosaic.counted.any():
         covered = 1 - default.bare.sum() / default.sharp.sum()
         excess = default.mean_area / covered / mosaic.mean_area - 1
+        facts["outlining_error_percent"] += 100 * abs(excess) / 2
         if abs(excess) > _PAPER_TOLERANCE:
-            doubt = f"the paper's method is {excess:+.0%} off the default's density here"
-    return mosaic, settings.paper.borders == "bright", doubt
+            facts["doubt"] = f"the paper's method is {excess:+.0%} off the default's density here"
+    return mosaic, facts
 
 
 @cache

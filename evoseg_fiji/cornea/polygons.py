@@ -9,6 +9,7 @@ from evoseg_fiji.core.executor.resources import usable_cpus
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.core.threads import thread_map
+from evoseg_fiji.cornea import paper
 from evoseg_fiji.cornea.fitness import corner_weights, junction_fitness, overlap_fitness
 from evoseg_fiji.cornea.mosaic import Mosaic, areas_of
 from evoseg_fiji.cornea.outlines import trace
@@ -16,6 +17,7 @@ from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.evolution.polygons import Problems, Strategy, evolve
 
 _BATCH = 96
+_LEAST_STEP = 0.07  # of the outline; with less, a copied corner never gets far enough to pay
 _FUTILE_CHILDREN = 300  # in a row, after which the default strategy has converged
 
 
@@ -38,9 +40,8 @@ def fit_polygons(
     `settings.random_seed`, and not on the number of threads.
     """
     numbers = np.flatnonzero(mosaic.counted)
-    shapes = mosaic.regions if mosaic.interiors is None else mosaic.regions * mosaic.interiors
     seeds = np.random.SeedSequence(settings.random_seed).generate_state(len(numbers))
-    strategy, score_sides = _method(settings, shapes, numbers, image)
+    strategy, score_sides = _method(settings, mosaic.regions, numbers, image)
     done: list[int] = []
 
     def fit(first: int, poll: Callable[[], None]) -> tuple[list[Array], Array]:
@@ -87,7 +88,9 @@ def _method(
         count_probability=settings.paper.count_probability,
         add_anywhere=False,
         patience=settings.generations,
+        least_step=_LEAST_STEP,
     )
+    light = paper.dilated(image, settings.paper)
     return published, lambda cells: overlap_fitness(
-        outlines, cells, numbers[cells], regions, image, settings.paper
+        outlines, cells, numbers[cells], regions, light, settings.paper
     )

@@ -3,10 +3,13 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from datetime import date
+from statistics import fmean
 from typing import Any
 
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.cornea.guttae import GRADES
 from evoseg_fiji.cornea.indices import Tally, indices
+from evoseg_fiji.cornea.verdict import verdict
 from evoseg_fiji.io.planes import read_plane
 
 _PER_FIELD = [
@@ -22,6 +25,7 @@ _PER_FIELD = [
     "scale_source",
     "reason",
     "corrections",
+    "sharp_percent",
     "guttae",
     "guttae_percent",
 ]
@@ -52,7 +56,8 @@ def pool_records(
     """The indices of all counted cells together. Unreadable fields are listed and left out.
 
     `failed` names the fields that gave no record. If they and the unreadable ones are more than a
-    third of all, the rest may be the cornea's best part, so the verdict is undecided.
+    third of all, the rest may be the cornea's best part, so the verdict is undecided. The pool's
+    `guttae` are those of its worst field, readable or not.
     """
     if not records:
         raise InputError(f"There are no fields to pool for {name}.")
@@ -61,14 +66,17 @@ def pool_records(
         if any(record["settings"][setting] != settings[setting] for record in records):
             raise InputError(f"The fields of {name} differ in {setting}. Give them all the same.")
     readable = [record for record in records if record["readable"]]
-    figures = indices([Tally.of_record(record) for record in readable], settings["min_density"])
-    doubts = [record["doubt"] for record in readable if record["doubt"]]
-    if doubts:
-        figures |= {"verdict": "undecided", "reason": doubts[0]}
+    figures = indices([Tally.of_record(record) for record in readable])
+    figures["sharp_percent"] = fmean(record["sharp_percent"] for record in records)
+    if graded := [record for record in records if record.get("guttae")]:
+        figures["guttae"] = max((record["guttae"] for record in graded), key=GRADES.index)
+        figures["guttae_percent"] = fmean(record["guttae_percent"] for record in graded)
+    doubt = next((record["doubt"] for record in readable if record["doubt"]), None)
     total, unreadable = len(records) + len(failed), len(records) - len(readable)
     if 3 * (unreadable + len(failed)) > total:
-        reason = f"{total - len(readable)} of its {total} fields are unreadable or failed"
-        figures |= {"verdict": "undecided", "reason": f"{reason}, which is more than a third"}
+        doubt = f"{total - len(readable)} of its {total} fields are unreadable or failed"
+        doubt += ", which is more than a third"
+    figures |= verdict(figures, settings["min_density"], doubt)
     sizes = {record["pixel_size"] for record in readable or records}
     sources = dict.fromkeys(record["scale_source"] for record in readable or records)
     record = {"sample": name, "date": date.today().isoformat(), **figures}

@@ -40,9 +40,9 @@ class CorneaPaperSettings:
     """α1, earned by each cell pixel that the polygon covers."""
     penalty: PositiveFloat = 0.95
     """α2, paid for each cell pixel it misses and each pixel it covers outside the cell."""
-    move_probability: Share = 0.3
+    move_probability: Share = 0.2
     """Chance that a mutation moves a given corner."""
-    count_probability: Share = 0.2
+    count_probability: Share = 0.5
     """Chance that a mutation adds or deletes a corner."""
 
 

@@ -18,6 +18,9 @@ _SUMMARY = [
     "hexagonality_percent",
     "pixel_size",
     "reason",
+    "guttae",
+    "guttae_percent",
+    "sharp_percent",
 ]
 
 
@@ -29,7 +32,7 @@ def summary_row(record: dict[str, Any]) -> dict[str, Any]:
             ends = (name.replace("interval", end) for end in ("low", "high"))
             row |= dict(zip(ends, record[name] or (None, None), strict=True))
         else:
-            row[name] = record[name]
+            row[name] = record.get(name)
     return row | {f"fields_{kind}": n for kind, n in record.get("field_counts", {}).items()}
 
 
@@ -39,8 +42,11 @@ def describe(record: dict[str, Any]) -> str:
     if counts := record.get("field_counts"):
         start = "{readable} of {total} fields read ({unreadable} unreadable, {failed} failed): "
         start = start.format_map(counts)
+    guttae = []
+    if record.get("guttae") in ("scattered", "confluent"):
+        guttae = [f"{record['guttae']} guttae ({record['guttae_percent']:.0f}% of the field)"]
     if not record["readable"]:
-        return start + "unreadable, so there is no density"
+        return start + "; ".join([*guttae, "unreadable, so there is no density"])
     parts = [f"{record['cells']:,} cells"]
     if record["density"] is not None:
         parts.append(f"{record['density']:,.0f} cells/mm²")
@@ -49,7 +55,10 @@ def describe(record: dict[str, Any]) -> str:
     parts += [
         f"CV {record['cv_percent']:.0f}%",
         f"{record['hexagonality_percent']:.0f}% hexagons",
+        *guttae,
     ]
+    if "sharp_percent" in record:
+        parts.append(f"{record['sharp_percent']:.0f}% of the field read")
     if (reference := record.get("reference")) and reference["judged"]:
         shares = (reference[f"{kind}_percent"] for kind in ("exact", "within_one", "always_six"))
         parts.append("corners {:.1f}% exact, {:.1f}% ±1 (always 6: {:.1f}%)".format(*shares))

@@ -11,6 +11,8 @@ from evoseg_fiji.networks.inference import predict
 _PER_OCTAVE = 4
 _SMALLEST_SIDE = 56
 _MARGIN = 48
+_FAR = 4  # size bins between two kinds of cell that need a reading each
+_SECOND = 0.04  # the least vote for a second kind; a field full of sharp cells gets about 1
 _TRUSTED = np.interp(SIZE_BINS, [8, 12, 28, 42], [0, 1, 1, 0])
 """How far each answer counts. Smaller cells show better one level down, larger ones one up."""
 _TRUSTED_AT_FULL_SIZE = np.interp(SIZE_BINS, [5, 7, 28, 42], [0, 1, 1, 0])
@@ -23,6 +25,8 @@ class Survey:
     cell_width: float
     """The square root of a typical cell's area, in pixels."""
     bright_borders: bool
+    other_width: float | None = None
+    """The width of much larger or smaller cells, if part of the image has them."""
 
 
 def intensity(data: Array) -> Array:
@@ -44,7 +48,7 @@ def stretch(grey: Array, imaged: Array | None = None) -> Array:
 
 def survey(image: Array, region: Array | None = None) -> Survey:
     """Let every block vote, at every halving of an image from 0 to 1, or of its `region`."""
-    if region is not None:
+    if region is not None and region.any():
         y, x = (np.flatnonzero(region.any(axis)) for axis in (1, 0))
         image = image[
             max(y[0] - _MARGIN, 0) : y[-1] + _MARGIN, max(x[0] - _MARGIN, 0) : x[-1] + _MARGIN
@@ -71,6 +75,14 @@ def survey(image: Array, region: Array | None = None) -> Survey:
     votes /= np.maximum(trust, 1)
     broad = np.stack([np.convolve(row, [1, 2, 1], "same") for row in votes])
     bright, peak = divmod(int(broad.argmax()), len(trust))
-    near = np.arange(max(peak - 2, 0), min(peak + 3, len(trust)))
-    position = np.average(near, weights=votes[bright, near] + 1e-12)
-    return Survey(float(SIZE_BINS[0] * 2 ** (position / _PER_OCTAVE)), bool(bright) != turned)
+    far = broad[bright] * (np.abs(np.arange(len(trust)) - peak) >= _FAR)
+    second = int(far.argmax())
+    other = _width(votes[bright], second) if far[second] > _SECOND else None
+    return Survey(_width(votes[bright], peak), bool(bright) != turned, other)
+
+
+def _width(votes: Array, peak: int) -> float:
+    """The mean of the widths around a peak of the votes."""
+    near = np.arange(max(peak - 2, 0), min(peak + 3, len(votes)))
+    position = np.average(near, weights=votes[near] + 1e-12)
+    return float(SIZE_BINS[0] * 2 ** (position / _PER_OCTAVE))

@@ -37,6 +37,8 @@ class Strategy:
     """Whether a new corner may arise anywhere, or only as a mutated copy of another."""
     patience: int
     """The search ends after this many generations without a better polygon."""
+    least_step: float = 0.0
+    """The share of the outline below which the 1/5 rule does not shrink the step."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ def evolve(problems: Problems, strategy: Strategy, seeds: Array) -> tuple[Array,
         float(strategy.count_probability),
         strategy.add_anywhere,
         strategy.patience,
+        float(strategy.least_step),
         np.zeros((members, len(weights)), np.int64),
         np.zeros(members, np.int64),
         np.zeros(members),
@@ -98,6 +101,7 @@ def _evolve(
     count_probability: float,
     add_anywhere: bool,
     patience: int,
+    least_step: float,
     genes: Array,
     counts: Array,
     fitness: Array,
@@ -174,7 +178,7 @@ def _evolve(
                 surplus = 5 * successes - _WINDOW * (members - parents)
                 if surplus:
                     step = step / _SHRINK if surplus > 0 else step * _SHRINK
-                step, successes = min(max(step, 1.0), size / 2), 0
+                step, successes = min(max(step, 1.0, least_step * size), size / 2), 0
         for corner in range(counts[ranking[0]]):
             best[k, corner] = genes[ranking[0], corner]
 

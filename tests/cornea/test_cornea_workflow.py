@@ -25,7 +25,7 @@ def test_saved_files_agree_with_each_other(field, tmp_path):
     record = json.loads((folder / "result.json").read_text("utf-8"))
     cells, labels = pd.read_csv(folder / "cells.csv"), tifffile.imread(folder / "labels.tif")
     assert list(cells.columns[:2]) == ["label", "corners"]
-    assert (record["format"], record["readable"], record["cells"]) == (1, True, labels.max())
+    assert (record["readable"], record["cells"]) == (True, labels.max())
     assert record["density"] == pytest.approx(1e6 / cells["area_um2"].mean())
     for label, roi in enumerate(rois.read_rois(folder / "polygons.zip"), 1):
         assert len(roi.coordinates()) == cells["corners"][label - 1]

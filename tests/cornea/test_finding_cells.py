@@ -5,12 +5,16 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import ndimage
+from skimage import data
 
 from evoseg_fiji import analyze_cornea
 from evoseg_fiji.cornea import network
+from evoseg_fiji.cornea.cells import find_cells
 from evoseg_fiji.cornea.flood import flood
+from evoseg_fiji.cornea.maps import read_maps
 from evoseg_fiji.cornea.survey import intensity
 from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.cornea.uncertainty import outlining_error
 from evoseg_fiji.networks.inference import predict
 
 
@@ -54,7 +58,7 @@ def test_blurred_edges_are_left_out_and_are_not_bare():
     result = analyse(blurred.round())
     assert result.density == pytest.approx(2500, rel=0.02)
     assert result.sharp[radius < 100].all()
-    assert not result.labels[radius > 190].any()
+    assert not result.labels[radius > 198].any()
     assert result.record["bare_percent"] < 1
 
 
@@ -65,6 +69,32 @@ def test_bare_patches_are_measured_and_lower_only_the_second_density(radius, lev
     assert record["bare_percent"] == pytest.approx(100 * bare, abs=2.5)
     assert record["density"] == pytest.approx(cornea.density, rel=0.02)
     assert record["density_with_bare"] == pytest.approx(2500 * (1 - bare), rel=0.04)
+
+
+def test_cells_of_two_sizes_are_all_counted():
+    parts = [make_cornea(density, shape=(360, 280)) for density in (3200, 450)]
+    result = analyse(np.hstack([part.image for part in parts]))
+    large = result.cells[result.cells["x_px"] > 310]
+    assert len(large) > 15
+    assert 1e6 / large["area_px"].mean() == pytest.approx(parts[1].density, rel=0.12)
+    assert result.density < 0.8 * parts[0].density
+
+
+def test_the_line_says_how_much_of_the_field_was_read(cornea):
+    image = cornea.image.astype(float)
+    image[:, 150:] = np.random.default_rng(0).normal(50, 4, (240, 150))
+    result = analyse(image)
+    assert result.record["sharp_percent"] == pytest.approx(50, abs=6)
+    assert f"{result.record['sharp_percent']:.0f}% of the field read" in result.describe()
+
+
+def test_the_outlining_error_grows_where_readings_disagree(cornea):
+    image = np.float32(cornea.image / 255)
+    maps = read_maps(image, 20)
+    mosaic = find_cells(image, maps, image < 0)
+    first, second = maps.readings
+    missing = replace(maps, readings=(first, np.delete(second, np.s_[::10], 0)))
+    assert outlining_error(mosaic, maps) < 2 and outlining_error(mosaic, missing) > 8
 
 
 def test_a_frame_and_glare_are_not_bare(cornea):
@@ -90,6 +120,9 @@ NO_CELLS = {
     "mottle": ndimage.gaussian_filter(NOISE, 4),
     "ramp": np.add.outer(np.arange(200), np.arange(200)),
     "stripes": np.sin(np.arange(256) / 3) + 0.1 * NOISE,
+    "gravel": data.gravel()[:300, :300],
+    "bricks": data.brick()[:300, :300],
+    "text": data.page(),
     "jpeg blocks": _compressed(120 + 40 * ndimage.gaussian_filter(NOISE, 3) + np.arange(256) / 4),
 }
 

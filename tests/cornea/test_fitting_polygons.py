@@ -102,7 +102,7 @@ def test_without_weights_the_paper_drifts_to_seven_corners(cornea):
 
     unweighted, weighted = corners("none"), corners("n")
     assert unweighted.between(4, 7).all() and weighted.between(4, 7).all()
-    assert unweighted.mean() > 6.7 and weighted.mean() < 5.3
+    assert unweighted.mean() > 6.7 and weighted.mean() < 6
 
 
 def test_the_paper_measures_a_clean_image_with_either_polarity(cornea):

@@ -22,3 +22,9 @@ def test_clinical_images_get_a_density_if_experts_could_read_them(shared_data, k
     images = list_images(shared_data / "cornea" / "routine" / kind)[::3]
     fields = analyze_cornea(images, pixel_size=1, generations=1)
     assert sum((field.density is None) == (kind == "readable") for field in fields) <= 1
+
+
+def test_fuchs_dystrophy_is_named(shared_data):
+    images = list_images(shared_data / "cornea" / "guttae" / "images")[::3]
+    fields = analyze_cornea(images, pixel_size=1, generations=1)
+    assert all(field.record["guttae"] != "none" for field in fields)

@@ -60,10 +60,16 @@ def expose(
         image.clamp(0, 1), (draw.chance(0.12) - image * draw.maybe(0.5, 0, 0.3)).abs(), frame
     )
 
+    return digitise(draw, image, contrast, 0.35 - 0.3 * coherent), seen
+
+
+def digitise(draw: Sampler, image: Tensor, contrast: Tensor, jpeg: Tensor | float) -> Tensor:
+    """Grey levels in steps, and with the chance `jpeg` the losses of compression."""
+    image = image.clamp(0, 1)
     compressed = _compress(draw, image, contrast * draw.log(0.02, 0.5))
-    image = torch.lerp(image, compressed.clamp(0, 1), draw.chance(0.35 - 0.3 * coherent))
+    image = torch.lerp(image, compressed.clamp(0, 1), draw.chance(jpeg))
     levels = draw.log(100, 1000)
-    return (image * levels).round() / levels, seen
+    return (image * levels).round() / levels
 
 
 def _compress(draw: Sampler, image: Tensor, coarseness: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from evoseg_fiji.cornea.training.mosaics import CELLS, GRID, SIDE
+from evoseg_fiji.cornea.training.mosaics import CELLS, GRID, SIDE, mosaics
 from evoseg_fiji.cornea.training.sampler import Sampler
 
 
@@ -28,22 +28,50 @@ class Geometry:
     """Depth in the cell with its corners rounded off; negative in the corners."""
     direction: Tensor
     """The angle of the nearest border's outward normal."""
+    width: Tensor
+    """The local cell width, in pixels."""
+
+    def per_cell(self) -> Tensor:
+        """A uniform random number for each cell."""
+        values = torch.rand(len(self.cell), CELLS, device=self.cell.device)
+        return values.gather(1, self.cell.flatten(1)).view_as(self.cell)
+
+    def per_border(self) -> Tensor:
+        """A uniform random number for each border, the same from both sides."""
+        values = torch.rand(len(self.cell), CELLS, device=self.cell.device)
+        one, other = (values.gather(1, k.flatten(1)) for k in (self.cell, self.neighbour))
+        return ((one + other) % 1).view_as(self.cell)
+
+    def spots(self, radius: Tensor, off_centre: Tensor, softness: Tensor) -> Tensor:
+        """One oval in each cell, from 0 outside to 1 inside. `softness` is in radii."""
+        dy, dx = (v + (self.per_cell() - 0.5) * off_centre for v in self.offset)
+        distance = torch.hypot(dy * (0.75 + 0.5 * self.per_cell()), dx)
+        return torch.sigmoid((1 - distance / (radius * (0.7 + 0.6 * self.per_cell()))) / softness)
 
 
-def lay_out(draw: Sampler, size: Tensor, discs: Tensor, nearest: Tensor) -> Geometry:
-    """Cut each image out of one of the mosaics, with cells `size` pixels wide."""
-    angle, stretch = draw.uniform(0, 2 * math.pi), draw.maybe(0.6, 0, 0.22).exp()
-    y = (draw.y * angle.cos() + draw.x * angle.sin()) * stretch / size
-    x = (draw.x * angle.cos() - draw.y * angle.sin()) / stretch / size
+def lay_out(draw: Sampler, size: Tensor, distortion: float = 1.0) -> Geometry:
+    """Cut each image out of a mosaic, with cells `size` pixels wide at the image's centre.
+
+    With a `distortion` above 1, cells are more warped and differ more in size.
+    """
+    discs, nearest = mosaics(draw.device)
+    angle, stretch = draw.uniform(0, 2 * math.pi), draw.maybe(0.6, 0, 0.22 * distortion).exp()
+    y = draw.y * angle.cos() + draw.x * angle.sin()
+    x = draw.x * angle.cos() - draw.y * angle.sin()
+    # The complex exponential changes the cells' size across the image, and keeps their shape.
+    rate = (draw.maybe(0.3, 0, 0.9) + 0.01) / draw.side
+    crowding = torch.exp(rate * x)
+    y, x = crowding * (rate * y).sin() / rate, (crowding * (rate * y).cos() - 1) / rate
+    y, x = y * stretch / size, x / stretch / size
     for grain, amount in [(1.6, 0.22), (0.45, 0.06), (0.13, 0.018)]:
-        warp = draw.noise(grain * size, count=2) * draw.maybe(0.7, 0, amount)
+        warp = draw.noise(grain * size, count=2) * draw.maybe(0.7, 0, amount * distortion)
         y, x = y + warp[0], x + warp[1]
 
-    mosaic = torch.randint(len(discs), (draw.batch,), device=draw.device)
+    mosaic = (draw.uniform(0, 0.999) ** (1 / distortion) * len(discs)).flatten().long()
     on_y, on_x = (y + draw.uniform(0, SIDE)) % SIDE, (x + draw.uniform(0, SIDE)) % SIDE
     row, column = ((v * (GRID / SIDE)).long().clamp(max=GRID - 1) for v in (on_y, on_x))
-    candidates = nearest[mosaic[:, None, None], row * GRID + column].permute(3, 0, 1, 2).long()
-    candidates = candidates.contiguous()
+    candidates = nearest[mosaic[:, None, None], row * GRID + column].permute(3, 0, 1, 2)
+    candidates = candidates.contiguous().long()
     rows = candidates + CELLS * torch.arange(draw.batch, device=draw.device)[:, None, None]
 
     # Each cell has its own metric, which bends the borders: small cells bulge into large ones.
@@ -62,7 +90,7 @@ def lay_out(draw: Sampler, size: Tensor, discs: Tensor, nearest: Tensor) -> Geom
 
     lowest, own = power.min(0, keepdim=True)
     normal_y, normal_x = slope_y.gather(0, own) - slope_y, slope_x.gather(0, own) - slope_x
-    depths = ((power - lowest) / (2 * torch.hypot(normal_y, normal_x) + 1e-6)).scatter(0, own, 9)
+    depths = ((power - lowest) / (2 * (normal_y**2 + normal_x**2).sqrt() + 1e-6)).scatter(0, own, 9)
     depth, across = depths.min(0, keepdim=True)
     rounding = draw.uniform(0.03, 0.15)
 
@@ -80,6 +108,7 @@ def lay_out(draw: Sampler, size: Tensor, discs: Tensor, nearest: Tensor) -> Geom
         offset=offset(own),
         neighbour_offset=offset(across),
         depth=depth[0],
-        round_depth=-rounding * torch.logsumexp(depths / -rounding, 0),
+        round_depth=-rounding * (depths / -rounding).clamp(min=-60).exp().sum(0).log(),
         direction=torch.atan2(normal_y.gather(0, across), normal_x.gather(0, across))[0],
+        width=size / crowding,
     )

@@ -1,7 +1,11 @@
 """Random cell mosaics: power diagrams of packed discs on a torus, with a mean cell area of 1."""
 
+from functools import cache
+
 import numpy as np
+import torch
 from scipy.spatial import cKDTree
+from torch import Tensor
 
 from evoseg_fiji.core.model import Array
 
@@ -10,6 +14,16 @@ GRID = 96
 CANDIDATES = 8
 _COLUMNS, _ROWS = 22, 26
 CELLS = _COLUMNS * _ROWS
+COUNT = 160
+
+
+@cache
+def mosaics(device: str) -> tuple[Tensor, Tensor]:
+    """The two results of `make_mosaic`, stacked for `COUNT` mosaics: even cell sizes first."""
+    made = sorted(map(make_mosaic, range(COUNT)), key=lambda mosaic: mosaic[0][:, 2].std())
+    parts = zip(*made, strict=True)
+    discs, nearest = (torch.tensor(np.stack(part), device=device) for part in parts)
+    return discs, nearest
 
 
 def _wrapped(offsets: Array) -> Array:
@@ -29,7 +43,7 @@ def make_mosaic(seed: int) -> tuple[Array, Array]:
     row, column = np.divmod(np.arange(CELLS), _COLUMNS)
     sites = np.stack([row / _ROWS, (column + row % 2 / 2) / _COLUMNS], 1) * SIDE
     sites = (sites + rng.normal(0, rng.uniform(0.03, 0.6 if packed else 0.4), sites.shape)) % SIDE
-    radii = np.exp(packed * rng.uniform(0.04, 0.3) * rng.normal(size=CELLS).clip(-2.3, 2.8))
+    radii = np.exp(packed * rng.uniform(0.04, 0.36) * rng.normal(size=CELLS).clip(-2.3, 2.8))
     radii *= np.sqrt(rng.uniform(1.0, 1.25) / np.pi / np.mean(radii**2))
 
     for _ in range(packed * int(np.exp(rng.uniform(1.2, 4.4)))):

@@ -1,12 +1,34 @@
-"""The two networks. Both take a grey image from 0 to 1 whose sides are multiples of 16."""
+"""The three networks. Each takes a grey image from 0 to 1 whose sides are multiples of 16.
+
+Layers are defined in the order in which they run, which `load_weights` relies on.
+"""
 
 import itertools
+from pathlib import Path
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from evoseg_fiji.cornea.network import SIZE_BINS
+
+
+def load_weights(network: nn.Module, path: Path) -> nn.Module:
+    """Copy an ONNX file's convolutions into the network, up to the first of another shape."""
+    graph = onnx.load(path).graph
+    stored = {
+        tensor.name.removesuffix(".half"): torch.tensor(onnx.numpy_helper.to_array(tensor))
+        for tensor in graph.initializer
+    }
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
+    nodes = [node for node in graph.node if node.op_type == "Conv"]
+    for layer, node in zip(layers, nodes, strict=False):
+        weight, bias = (stored[name] for name in node.input[1:])
+        if weight.shape != layer.weight.shape:
+            break
+        layer.load_state_dict({"weight": weight, "bias": bias})
+    return network
 
 
 def _smooth(image: Tensor, step: int) -> Tensor:
@@ -22,68 +44,79 @@ def _local_contrast(image: Tensor) -> Tensor:
     for step in (4, 16):
         detail = image - _smooth(image, step)
         channels.append(detail / (_smooth(detail.abs(), max(step, 8)) + 0.001))
-    return torch.cat(channels, 1).clamp(-6, 6)
+    return torch.cat(channels, 1).clamp(-6, 6).contiguous(memory_format=torch.channels_last)
 
 
-def _layer(before: int, after: int, stride: int = 1, kernel: int = 3) -> nn.Module:
-    convolution = nn.Conv2d(before, after, kernel, stride, (kernel - 1) // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True))
+def _layer(before: int, after: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+    convolution = nn.Conv2d(before, after, kernel, stride, (kernel - 1) // 2)
+    return nn.Sequential(convolution, nn.ReLU(inplace=True))
 
 
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(_layer(width, width), _layer(width, width)[:2])
+        self.body = nn.Sequential(_layer(width, width), _layer(width, width)[0])
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.relu(features + self.body(features))
 
 
-class _Network(nn.Module):
-    def forward(self, image: Tensor) -> Tensor:
-        contrast = _local_contrast(image).contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cuda", torch.bfloat16, enabled=image.is_cuda):
-            return self.logits(contrast).float()
+class _Up(nn.Module):
+    """Doubles the resolution, and adds the features that the way down had there."""
 
-
-class BorderNetwork(_Network):
-    """A U-Net that gives the logits of border, cell centre and bare patch for each pixel."""
-
-    def __init__(self) -> None:
+    def __init__(self, before: int, after: int) -> None:
         super().__init__()
-        widths = [32, 64, 96, 96]
-        pairs = list(itertools.pairwise(widths))
-        first = nn.Sequential(_layer(2, widths[0], 2, 6), _layer(widths[0], widths[0]))
-        deeper = [nn.Sequential(_layer(a, b, 2), _Residual(b)) for a, b in pairs]
-        self.down = nn.ModuleList([first, *deeper])
-        self.narrow = nn.ModuleList([_layer(b, a, kernel=1) for a, b in reversed(pairs)])
-        self.up = nn.ModuleList([_Residual(a) for a, _ in reversed(pairs)])
-        self.head = nn.Conv2d(widths[0], 3 * 4, 3, padding=1)
-        nn.init.constant_(self.head.bias, -2)
+        self.narrow, self.refine = _layer(before, after, kernel=1), _Residual(after)
 
-    def logits(self, features: Tensor) -> Tensor:
-        skips = []
+    def forward(self, features: Tensor, skipped: Tensor) -> Tensor:
+        wide = functional.interpolate(self.narrow(features), scale_factor=2)
+        return self.refine(skipped + wide.to(skipped.dtype))
+
+
+class _UNet(nn.Module):
+    def __init__(self, down: list[nn.Module], widths: list[int], outputs: int) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(down)
+        self.up = nn.ModuleList(itertools.starmap(_Up, itertools.pairwise(widths[::-1])))
+        self.head = nn.Conv2d(widths[0], outputs, 3, padding=1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        features, skipped = _local_contrast(image), []
         for stage in self.down:
             features = stage(features)
-            skips.append(features)
-        for narrow, stage, skip in zip(self.narrow, self.up, skips[-2::-1], strict=True):
-            wide = functional.interpolate(narrow(features), scale_factor=2).to(skip.dtype)
-            features = stage(skip + wide)
-        return functional.pixel_shuffle(self.head(features), 2)
+            skipped.append(features)
+        for stage, earlier in zip(self.up, skipped[-2::-1], strict=True):
+            features = stage(features, earlier)
+        return self.head(features)
 
 
-class ScoutNetwork(_Network):
+def border_network() -> nn.Module:
+    """The logits of border, cell centre and bare patch for each pixel."""
+    widths = [32, 64, 96, 96]
+    first = nn.Sequential(_layer(2, widths[0], 2, 6), _layer(widths[0], widths[0]))
+    deeper = [nn.Sequential(_layer(a, b, 2), _Residual(b)) for a, b in itertools.pairwise(widths)]
+    return nn.Sequential(_UNet([first, *deeper], widths, 3 * 4), nn.PixelShuffle(2))
+
+
+def _scout_stages() -> list[nn.Module]:
+    return [
+        nn.Sequential(_layer(2, 16, 2, 4), _layer(16, 32, 2), _layer(32, 32)),
+        nn.Sequential(_layer(32, 48, 2), _Residual(48)),
+        nn.Sequential(_layer(48, 64, 2), _Residual(64)),
+    ]
+
+
+def guttae_network() -> nn.Module:
+    """The logit of a gutta for each 4 × 4 block. Its way down is that of the scout."""
+    return _UNet(_scout_stages(), [32, 48, 64], 1)
+
+
+class ScoutNetwork(nn.Module):
     """For each 16 × 16 block, the logits of each cell width with dark, then bright borders."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.logits = nn.Sequential(
-            _layer(2, 16, 2, 4),
-            _layer(16, 32, 2),
-            _layer(32, 32),
-            _layer(32, 48, 2),
-            _Residual(48),
-            _layer(48, 64, 2),
-            _Residual(64),
-            nn.Conv2d(64, 2 * len(SIZE_BINS), 1),
-        )
+        self.layers = nn.Sequential(*_scout_stages(), nn.Conv2d(64, 2 * len(SIZE_BINS), 1))
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.layers(_local_contrast(image))

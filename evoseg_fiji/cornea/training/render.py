@@ -8,25 +8,21 @@ import torch
 from torch import Tensor
 
 from evoseg_fiji.cornea.training.camera import expose, focus
-from evoseg_fiji.cornea.training.geometry import Geometry
-from evoseg_fiji.cornea.training.mosaics import CELLS
+from evoseg_fiji.cornea.training.geometry import lay_out
+from evoseg_fiji.cornea.training.pictures import Pictures, bell, label
 from evoseg_fiji.cornea.training.sampler import Sampler
-
-
-def _bell(distance: Tensor, width: Tensor | float) -> Tensor:
-    return torch.exp(-0.5 * (distance / width) ** 2)
 
 
 class Scene:
     """One batch. `coherent` images have the thin, broken borders and speckle of interferometry."""
 
-    def __init__(self, draw: Sampler, cells: Geometry, size: Tensor) -> None:
-        self.draw, self.cells, self.size = draw, cells, size
+    def __init__(self, draw: Sampler, size: Tensor) -> None:
+        self.draw, self.cells, self.size = draw, lay_out(draw, size), size
         self.coherent = draw.chance(0.4)
         self.plain = draw.chance(0.08) * (1 - self.coherent)
 
-    def render(self, empty_share: float) -> tuple[Tensor, Tensor, Tensor]:
-        """The images; their border, centre and bare maps; and where cells were drawn at all."""
+    def render(self) -> Pictures:
+        """The images, a few of which show no cells, with their answers."""
         draw, cells, size = self.draw, self.cells, self.size
         cover, lost, lost_border = self._bare_patches()
         tissue = (self._borders() * (1 - lost_border) + self._bodies() * (1 - lost)) * (1 - cover)
@@ -36,57 +32,47 @@ class Scene:
         tissue = tissue * (1 - 2 * turned)
 
         fading = draw.chance(0.3) * torch.sigmoid(draw.smooth(3) * draw.uniform(2, 6) - 1.5)
-        shown = (1 - fading) * (1 - draw.chance(empty_share))
+        shown = (1 - fading) * (1 - draw.chance(0.05))
         image = tissue * shown * torch.exp(draw.smooth(4) * draw.uniform(0, 0.35))
         image = image + (1 - self.plain) * self._clutter(1 - shown)
-        image = image + self._bare_look(bare)
+        dark = draw.chance(0.5 + 0.5 * self.coherent)
+        image = image + self._bare_look(bare, dark)
         image, seen = expose(
             draw, focus(draw, image, size, self.coherent), size, self.coherent, self.plain
         )
 
-        border = _bell(cells.depth * size, 0.9) * (1 - lost_border)
-        centre = _bell(torch.hypot(*cells.offset), 0.16) * (1 - lost)
-        return image, torch.stack([border, centre, bare * seen], 1), shown * seen * (1 - bare)
-
-    def _per_cell(self) -> Tensor:
-        """A uniform number for each cell."""
-        values = torch.rand(self.draw.batch, CELLS, device=self.draw.device)
-        return values.gather(1, self.cells.cell.flatten(1)).view_as(self.cells.cell)
-
-    def _per_border(self) -> Tensor:
-        """A uniform number for each border, the same from both sides."""
-        values = torch.rand(self.draw.batch, CELLS, device=self.draw.device)
-        one, other = (
-            values.gather(1, k.flatten(1)) for k in (self.cells.cell, self.cells.neighbour)
+        guttae = cover * seen * dark * (1 - self.coherent)
+        pictures = label(image, cells, shown * seen * (1 - bare), bare * seen, guttae)
+        return pictures._replace(
+            border=pictures.border * (1 - lost_border), centre=pictures.centre * (1 - lost)
         )
-        return ((one + other) % 1).view_as(self.cells.cell)
 
     def _borders(self) -> Tensor:
         draw, cells, size, coherent = self.draw, self.cells, self.size, self.coherent
         width = torch.lerp(draw.log(0.02, 0.11), draw.log(0.022, 0.055), coherent)
-        width = (width * torch.exp((self._per_border() - 0.5) * draw.uniform(0, 0.7))).maximum(
+        width = (width * torch.exp((cells.per_border() - 0.5) * draw.uniform(0, 0.7))).maximum(
             0.45 / size
         )
         uneven = torch.lerp(draw.uniform(0, 0.9), draw.uniform(0.5, 1.3), coherent) * (
             1 - self.plain
         )
         strength = 1 + uneven * (
-            (self._per_border() - 0.5) * draw.uniform(0.5, 1.8)
+            (cells.per_border() - 0.5) * draw.uniform(0.5, 1.8)
             + draw.noise(size * draw.log(0.06, 0.3)) * draw.uniform(0.1, 0.5)
             + torch.cos(2 * cells.direction + draw.uniform(0, 7)) * draw.maybe(0.6, 0, 0.6)
         )
         strength = strength.clamp(min=0)
-        line = _bell(cells.depth, width) * strength
+        line = bell(cells.depth, width) * strength
 
         # A cell's own outline: arcs just inside the border that cut its corners.
         around = torch.atan2(*cells.offset)
-        facing = draw.uniform(0, 7) + draw.smooth(3) + self._per_cell() * draw.uniform(0, 9)
-        arc = self._per_cell() * 1.3 + torch.cos(around - facing) * draw.uniform(0.2, 0.9) - 0.2
-        inset = (self._per_cell() ** 2 * draw.uniform(0, 0.14)) - 0.015
+        facing = draw.uniform(0, 7) + draw.smooth(3) + cells.per_cell() * draw.uniform(0, 9)
+        arc = cells.per_cell() * 1.3 + torch.cos(around - facing) * draw.uniform(0.2, 0.9) - 0.2
+        inset = (cells.per_cell() ** 2 * draw.uniform(0, 0.14)) - 0.015
         inset = inset + draw.noise(size * 0.25) * draw.uniform(0, 0.03)
-        arcs = _bell(cells.round_depth - inset, width) * arc.clamp(min=0)
+        arcs = bell(cells.round_depth - inset, width) * arc.clamp(min=0)
         arcs = arcs * draw.maybe(0.15 + 0.7 * coherent, 0.4, 1.4) * (1 - self.plain)
-        arcs = arcs * (1 + (self._per_cell() ** 6) * draw.uniform(0, 1.2))
+        arcs = arcs * (1 + (cells.per_cell() ** 6) * draw.uniform(0, 1.2))
         dark = torch.maximum(line * draw.uniform(0.6, 1), arcs)
         fringes = draw.chance(0.45) * coherent
         dark = torch.maximum(
@@ -97,20 +83,20 @@ class Scene:
             -(cells.round_depth - draw.uniform(-0.03, 0.06)) / draw.log(0.015, 0.07)
         )
         gaps = gaps * (0.5 + 0.5 * strength) * draw.maybe(0.5 - 0.15 * coherent, 0, 1.3)
-        halo = _bell(cells.round_depth - width * draw.uniform(1.8, 3), width * 1.2)
+        halo = bell(cells.round_depth - width * draw.uniform(1.8, 3), width * 1.2)
         halo = halo * (
-            draw.maybe(0.45, 0, 0.5) * (0.4 + self._per_cell())
+            draw.maybe(0.45, 0, 0.5) * (0.4 + cells.per_cell())
             + draw.maybe(0.35, 0, 0.7) * torch.cos(cells.direction + draw.uniform(0, 7))
         )
-        split = _bell(cells.depth, width * 0.5) * (self._per_border() * draw.maybe(0.1, 0.3, 1.2))
+        split = bell(cells.depth, width * 0.5) * (cells.per_border() * draw.maybe(0.1, 0.3, 1.2))
         return (halo + split * line - gaps * (1 - 0.5 * coherent)) * (1 - self.plain) - dark
 
     def _fringes(self) -> Tensor:
         """The light lost where neighbouring heights put it out of phase."""
         draw, cells, size = self.draw, self.cells, self.size
         body = torch.sigmoid((cells.round_depth - draw.uniform(-0.04, 0.04)) / draw.log(0.01, 0.05))
-        height = self._per_cell() * draw.uniform(1.2, 3.2) + draw.uniform(0, 1)
-        height = height + cells.offset[0] * (self._per_cell() - 0.5) * draw.uniform(0, 5)
+        height = cells.per_cell() * draw.uniform(1.2, 3.2) + draw.uniform(0, 1)
+        height = height + cells.offset[0] * (cells.per_cell() - 0.5) * draw.uniform(0, 5)
         phase = body * height + draw.noise(size * draw.log(0.08, 0.3)) * draw.uniform(0.1, 0.5)
         spread = size * draw.uniform(0.03, 0.06)
         light = torch.hypot(draw.blur(phase.cos(), spread), draw.blur(phase.sin(), spread))
@@ -119,50 +105,48 @@ class Scene:
     def _bodies(self) -> Tensor:
         draw, cells = self.draw, self.cells
         dy, dx = cells.offset
-        level = (self._per_cell() + self._per_cell() - 1) * draw.maybe(0.85, 0, 0.9)
-        tilt = (dy * (self._per_cell() - 0.5) + dx * (self._per_cell() - 0.5)) * draw.maybe(
+        level = (cells.per_cell() + cells.per_cell() - 1) * draw.maybe(0.85, 0, 0.9)
+        tilt = (dy * (cells.per_cell() - 0.5) + dx * (cells.per_cell() - 0.5)) * draw.maybe(
             0.6, 0, 1.6
         )
         relief = dy * draw.maybe(0.25, -1.2, 1.2)
         dome = torch.tanh(cells.round_depth * draw.uniform(2, 6)) * draw.maybe(0.5, -0.3, 1.3)
-        dome = dome * (0.5 + self._per_cell()) * (1 - 0.5 * self.coherent)
+        dome = dome * (0.5 + cells.per_cell()) * (1 - 0.5 * self.coherent)
         body = level + tilt + relief + dome
         for low, high, contrast in [(0.09, 0.22, 1.0), (0.025, 0.08, 1.6)]:  # nuclei, then specks
             away = draw.uniform(0.1, 0.5)
             distance = torch.hypot(
-                (dy + (self._per_cell() - 0.5) * away) * (0.75 + 0.5 * self._per_cell()),
-                dx + (self._per_cell() - 0.5) * away,
+                (dy + (cells.per_cell() - 0.5) * away) * (0.75 + 0.5 * cells.per_cell()),
+                dx + (cells.per_cell() - 0.5) * away,
             )
-            radius = draw.uniform(low, high) * (0.75 + 0.5 * self._per_cell())
+            radius = draw.uniform(low, high) * (0.75 + 0.5 * cells.per_cell())
             spot = torch.sigmoid((radius - distance) / (radius * draw.uniform(0.15, 0.4)))
-            spot = spot - _bell(distance - radius * 1.2, radius * 0.3) * draw.maybe(0.3, 0, 0.9)
-            having = self._per_cell() < draw.log(0.05, 1.6)
+            spot = spot - bell(distance - radius * 1.2, radius * 0.3) * draw.maybe(0.3, 0, 0.9)
+            having = cells.per_cell() < draw.log(0.05, 1.6)
             body = body + spot * having * draw.maybe(0.45, -contrast, contrast)
         return body * (1 - 0.8 * self.plain)
 
     def _clutter(self, no_cells: Tensor) -> Tensor:
         """Mottle, speckle, fibres and debris, none of which follows the cells."""
-        draw, size, coherent = self.draw, self.size, self.coherent
+        draw, cells, size, coherent = self.draw, self.cells, self.size, self.coherent
         clutter = draw.noise(size * draw.log(0.2, 0.9), draw.log(1, 2)) * draw.log(0.03, 0.5)
         grain = draw.noise(size * draw.log(0.04, 0.16), draw.log(1, 2.2)) * draw.log(0.015, 0.25)
         clutter = clutter + grain * torch.exp(draw.smooth(5) * 0.3)
 
         real, imaginary = draw.noise(size * draw.log(0.035, 0.085), draw.log(1, 2.4), 2)
         rough = draw.log(0.07, 0.48) * torch.exp(
-            draw.smooth(4) * 0.4 + draw.smooth(12) * 0.25 + (self._per_cell() - 0.5) * 0.5
+            draw.smooth(4) * 0.4 + draw.smooth(12) * 0.25 + (cells.per_cell() - 0.5) * 0.5
         )
         speckle = 0.5 * torch.log((1 + rough * real) ** 2 + (rough * imaginary) ** 2 + 0.04)
         clutter = clutter + speckle * coherent * draw.uniform(0.4, 0.9)
 
         level, mask = draw.noise(size * draw.log(0.1, 0.5), draw.log(1, 3), 2)
-        fibres = _bell(level, draw.uniform(0.12, 0.35)) * (mask - draw.uniform(0.2, 1.5)).clamp(
-            0, 1
-        )
+        fibres = bell(level, draw.uniform(0.12, 0.35)) * (mask - draw.uniform(0.2, 1.5)).clamp(0, 1)
         clutter = clutter - fibres * draw.maybe(0.2 + 0.4 * coherent, -0.5, 1.1)
         clutter = clutter + fibres * no_cells * draw.maybe(0.6, -2, 2)
         pitch = size * draw.log(0.7, 8)  # a counting grid
         across, down = ((v + draw.uniform(0, 99)) % pitch - pitch / 2 for v in (draw.x, draw.y))
-        rulings = _bell(torch.minimum(across.abs(), down.abs()), draw.log(0.5, 1.5))
+        rulings = bell(torch.minimum(across.abs(), down.abs()), draw.log(0.5, 1.5))
         wanted = 0.03 + 0.12 * (no_cells.amin((1, 2), keepdim=True) == 1)
         clutter = clutter + rulings * draw.maybe(wanted, -2, 1.2)
         debris = (draw.noise(size * draw.log(0.06, 0.35)) - draw.uniform(1.8, 3)).clamp(min=0)
@@ -192,9 +176,8 @@ class Scene:
         lost_border = lost * torch.maximum((outside[2] < 0).float(), (cells.depth > 0.15).float())
         return cover, lost, lost_border
 
-    def _bare_look(self, bare: Tensor) -> Tensor:
+    def _bare_look(self, bare: Tensor, dark: Tensor) -> Tensor:
         draw, coherent = self.draw, self.coherent
-        dark = draw.chance(0.5 + 0.5 * coherent)
         level = torch.lerp(draw.maybe(0.8, -0.8, 0.9), -draw.log(0.9, 4), dark)
         grain = draw.noise(self.size * draw.log(0.03, 0.09)) * draw.maybe(
             0.25 + 0.7 * coherent, 0.05, 0.9

@@ -1,0 +1,131 @@
+"""What the border network sees in an image, read at two scales and orientations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.cornea.focus import CLEAR
+from evoseg_fiji.cornea.mosaic import FEWEST_CELLS
+from evoseg_fiji.cornea.network import BORDERS, fitted_shape, resize, resize_nearest
+from evoseg_fiji.networks.inference import predict
+
+_CELL_WIDTH = 17.5  # pixels: the scale of the maps
+_READINGS = ((13.5, 0), (16.0, 1))  # the cell width shown to the network, and quarter turns
+_NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
+_MOST_PIXELS = 24e6  # enlarging stops here, to bound memory
+_MOST_TRIES = 3
+_NEAR_ENOUGH = 0.08
+_PEAK = 0.2  # the least chance of a cell's centre that starts a region
+_APART = 7  # pixels: the square within which only the highest peak counts
+
+
+@dataclass(frozen=True)
+class Maps:
+    """Maps cover the whole image at a scale of their own. Points are (y, x) from 0 to 1."""
+
+    height: Array
+    """From 0 at the cells' centres to 1 on their borders."""
+    clarity: Array
+    """From 0 where the network cannot place the borders to 1 where it is sure of them. It has a
+    quarter of the resolution of `height`, at which a cell is about four pixels wide."""
+    bareness: Array
+    """The chance that cells are missing, at the resolution of `clarity`."""
+    centres: Array
+    """One point for each possible cell."""
+    readings: tuple[Array, ...]
+    """The centres that each reading gives by itself."""
+
+    def cell_width(self, pixels: int, fewest: int = FEWEST_CELLS) -> float | None:
+        """Of the clear cells in an image of this many pixels, if there are at least `fewest`."""
+        clear = self.clarity > CLEAR
+        cells = np.count_nonzero(at(clear, self.centres))
+        return float(clear.mean() * pixels / cells) ** 0.5 if cells >= fewest else None
+
+
+def read_maps(image: Array, cell_width: float, poll: Callable[[], None] = lambda: None) -> Maps:
+    """The mean of the network's readings of an image.
+
+    Parameters
+    ----------
+    image
+        From 0 to 1, with dark borders.
+    cell_width
+        The square root of a typical cell's area, in pixels. If the cells turn out larger or
+        smaller than this, the image is read again at their scale.
+    poll
+        Called now and then. It may raise to cancel.
+    """
+    for _ in range(_MOST_TRIES):
+        maps = _read_at(image, cell_width, poll)
+        ratio = (maps.cell_width(image.size) or cell_width) / cell_width
+        if abs(np.log(ratio)) < _NEAR_ENOUGH:
+            break
+        cell_width *= ratio**1.5  # the network leans towards the width that it expects
+    return maps
+
+
+def _read_at(image: Array, cell_width: float, poll: Callable[[], None]) -> Maps:
+    zoom = _CELL_WIDTH / max(cell_width, _NARROWEST)
+    zoom = min(zoom, max(1, (_MOST_PIXELS / image.size) ** 0.5))
+    shape = fitted_shape(image.shape, zoom)
+    mean, readings = np.zeros((3, *shape), np.float32), []
+    for width, turns in _READINGS:
+        shown = np.rot90(resize(image, fitted_shape(shape, width / _CELL_WIDTH)), turns)
+        maps = [resize(np.rot90(one, -turns), shape) for one in predict(BORDERS, shown, poll)]
+        readings.append(_peaks(maps[1]))
+        for total, one in zip(mean, maps, strict=True):
+            total += one / len(_READINGS)
+    border, centre, bareness = mean
+    clarity = _clarity(border)
+    height = (border - centre + 1) / 2
+    return Maps(height, clarity, resize(bareness, clarity.shape), _peaks(centre), tuple(readings))
+
+
+def clearer_of(fine: Maps, coarse: Maps) -> Maps:
+    """For a field with two sizes of cell: in each place, the maps that are clearer there."""
+    shape = fine.clarity.shape
+    clarity, bareness = (resize(v, shape) for v in (coarse.clarity, coarse.bareness))
+    better = ndimage.gaussian_filter(clarity - fine.clarity, 4) > 0
+
+    def choose(first: Array, second: Array) -> Array:
+        return np.concatenate([first[~at(better, first)], second[at(better, second)]])
+
+    height = resize(coarse.height, fine.height.shape)
+    return Maps(
+        np.where(resize_nearest(better, height.shape), height, fine.height),
+        np.where(better, clarity, fine.clarity),
+        np.where(better, bareness, fine.bareness),
+        choose(fine.centres, coarse.centres),
+        tuple(map(choose, fine.readings, coarse.readings)),
+    )
+
+
+def pixels_of(points: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """The index of the points in a map or image of this shape."""
+    return tuple((points * shape).astype(int).T)
+
+
+def at(image: Array, points: Array) -> Array:
+    """The values of a map or image at the points."""
+    return np.asarray(image[pixels_of(points, image.shape)])
+
+
+def _peaks(centre: Array) -> Array:
+    smooth = ndimage.uniform_filter(centre, 3)
+    peaks = (smooth > _PEAK) & (smooth == ndimage.maximum_filter(smooth, _APART))
+    return np.asarray((np.argwhere(peaks) + 0.5) / centre.shape)
+
+
+def _clarity(border: Array) -> Array:
+    """The local variance of the border map over that of a perfect one.
+
+    A network that is unsure spreads each border out, so this is also the share of the true map
+    that it explains.
+    """
+    shape = tuple(side // 4 for side in border.shape)
+    mean, square = (ndimage.gaussian_filter(resize(v, shape), 2.3) for v in (border, border**2))
+    # A border's profile is a Gaussian, whose square has 1/√2 of its integral.
+    return np.asarray((square - mean**2) / np.maximum(mean * 0.5**0.5 - mean**2, 0.03))
