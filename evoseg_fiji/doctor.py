@@ -1,12 +1,15 @@
 """Checks a Fiji step by step, and says how to mend what is missing."""
 
+import os
+import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from evoseg_fiji.core.errors import EngineError
 from evoseg_fiji.fiji import folder
-from evoseg_fiji.fiji.install import check_menus
+from evoseg_fiji.fiji.install import check_menus, shipped_scripts
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,28 @@ def _check(subject: str, examine: Callable[[], str]) -> Check:
 
 
 def _menus(home: Path) -> str:
-    if not folder.find_jar(folder.GROOVY, folder.class_path(home)):
+    if not (groovy := folder.find_jar(folder.GROOVY, folder.class_path(home))):
         raise EngineError("Groovy is missing. Restore it with Fiji's Help > Update.")
-    return f"installed, using {check_menus(home)}"
+    python = check_menus(home)
+    _compile(home)
+    return f"installed and compiled with {groovy.name}, using {python}"
+
+
+def _compile(home: Path) -> None:
+    """Compile the installed scripts as Fiji would, with its own Groovy and Java."""
+    with tempfile.TemporaryDirectory() as name:
+        for script in shipped_scripts():
+            lines = (home / script).read_text("utf-8").splitlines()
+            code = "\n".join("" if line.startswith("#@") else line for line in lines)
+            Path(name, Path(script).name).write_text(code, "utf-8")
+        folders = sorted({str(jar.parent / "*") for jar in folder.class_path(home)})
+        command: list[str | Path] = [folder.find_java(home, oldest=8)[1] / "bin/java"]
+        command += ["-XX:TieredStopAtLevel=1", "-cp", os.pathsep.join(folders)]
+        command += ["org.codehaus.groovy.tools.FileSystemCompiler", *Path(name).iterdir()]
+        ended = subprocess.run(command, cwd=name, capture_output=True, text=True, errors="replace")
+    if ended.returncode:
+        cause = " ".join(ended.stderr.split())[:400]
+        raise EngineError(f"The menus do not compile: {cause} Run Fiji's Help > Update.")
 
 
 def _jars(home: Path) -> str:

@@ -17,7 +17,7 @@ def write_demo_files(out: Path, *, overwrite: bool) -> dict[str, Path]:
     output = Output(out)
     with output.locked(), output.stage() as staged:
         tube = make_tube()
-        write_labels(staged / _NAMES["image"], tube.stack)  # Any 16-bit counts, calibrated.
+        write_labels(staged / _NAMES["image"], tube.stack, coloured=False)
         write_labels(staged / _NAMES["truth"], replace(tube.stack, data=tube.truth))
         write_seeds(staged / _NAMES["seeds"], tube.seeds)
         folder = ResultFolder(out / "input")

@@ -66,11 +66,13 @@ def find_fiji(given: str | Path | None) -> Path:
 def class_path(fiji: Path) -> list[Path]:
     """The jars that Fiji itself would load on this platform."""
     found = [jar for top in ("jars", "plugins") for jar in sorted((fiji / top).rglob("*.jar"))]
+    # The native code in jars/macosx, such as JOGL's, is for both kinds of Mac.
+    ours = {*_platforms(), *["macosx"] * (sys.platform == "darwin")}
     return [
         jar
         for jar in found
         if not jar.name.startswith(".")
-        and (jar.parent.name in _platforms() or not _PLATFORM_FOLDER.fullmatch(jar.parent.name))
+        and (jar.parent.name in ours or not _PLATFORM_FOLDER.fullmatch(jar.parent.name))
     ]
 
 
@@ -104,7 +106,7 @@ def check_limeseg(fiji: Path) -> Path:
     return jar
 
 
-def find_java(fiji: Path | None) -> tuple[int, Path]:
+def find_java(fiji: Path | None, oldest: int = OLDEST_JAVA) -> tuple[int, Path]:
     """The major version and home of Fiji's newest usable Java or, failing that, the system's."""
     own = [
         release.parent
@@ -114,12 +116,12 @@ def find_java(fiji: Path | None) -> tuple[int, Path]:
         for release in (fiji / "java" / name).glob("*/" * depth + "release")
     ]
     found = sorted((_major(home), home) for home in own if (home / "bin").is_dir())
-    if not found or found[-1][0] < OLDEST_JAVA:
+    if not found or found[-1][0] < oldest:
         found = sorted(found + [(_major(home), home) for home in _system_java()])
-    if not found or found[-1][0] < OLDEST_JAVA:
+    if not found or found[-1][0] < oldest:
         cause = f"The newest Java found is {found[-1][0]}" if found else "No Java was found"
         raise EngineError(
-            f"{cause}, and {OLDEST_JAVA} or later is needed. Use a current Fiji, which brings its "
+            f"{cause}, and {oldest} or later is needed. Use a current Fiji, which brings its "
             "own, or install Java 21 and set JAVA_HOME to it."
         )
     return found[-1]

@@ -1,7 +1,9 @@
 """Starts a pyimagej gateway from a Fiji folder, headless and without touching the network."""
 
 import os
+import sys
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any
 
 import jpype
@@ -29,12 +31,19 @@ def start_fiji(fiji: str | Path | None = None, *, headless: bool = True) -> Any:
             "Pass the running gateway as ij=, or restart Python."
         )
     folder.check_imagej(home)
+    in_plain_python = "IPython" not in sys.modules and current_thread() is main_thread()
+    if sys.platform == "darwin" and not headless and in_plain_python:
+        # pyimagej refuses this too, but only once Java has started, which it cannot do twice.
+        raise EngineError(
+            "On macOS, Fiji's windows need the main thread. Use IPython or Jupyter, Fiji's own "
+            "menus, or headless=True."
+        )
     import imagej  # before the JVM starts, as it queues a download that start_java then drops
 
     start_java(home, headless=headless)
     try:
         _started[home] = imagej.init(mode="headless" if headless else "interactive")
-    except jpype.JException as error:
+    except (jpype.JException, OSError) as error:
         raise EngineError(
             f"The Fiji in {home} did not start: {error}. Open it and run Help > Update."
         ) from error
@@ -57,7 +66,6 @@ def start_java(fiji: Path, *, headless: bool = True) -> None:
         "-Dimagej.updater.disableAutocheck=true",
         "-Dscijava.context.strict=false",
         "-Dscijava.log.level=error",
-        *(f"-D{name}.dir={fiji}" for name in ("imagej", "plugins", "scijava")),
     ]
     scyjava.config.endpoints.clear()
     # The version is known to do, and scyjava's check fails on conda's "21.0.10-internal".
@@ -68,6 +76,8 @@ def start_java(fiji: Path, *, headless: bool = True) -> None:
         scyjava.start_jvm(options + scyjava.config.get_options())
     except (RuntimeError, OSError) as error:
         raise EngineError(f"The Java in {java} did not start: {error}") from error
+    for name in ("imagej", "plugins", "scijava"):  # as options, Windows would garble "Zoë"
+        scyjava.jimport("java.lang.System").setProperty(f"{name}.dir", str(fiji))
 
 
 def require_limeseg(fiji: str | Path | None, ij: Any) -> None:

@@ -40,7 +40,7 @@ def install(
                     libraries.append(maven.obtain(jar, jars, Path(downloads), repository))
         except EngineError as error:
             problem = error  # the menus and the builtin engine work without these jars
-        files = {f"jars/{jar.name}": jar for jar in libraries} | _scripts()
+        files = {f"jars/{jar.name}": jar for jar in libraries} | shipped_scripts()
         contents = {name: path.read_bytes() for name, path in files.items()}
     contents[f"{_OURS}/python.txt"] = sys.executable.encode()
 
@@ -80,7 +80,7 @@ def check_menus(home: Path) -> str:
     recorded = home / _OURS / "python.txt"
     if not recorded.is_file():
         raise EngineError(f"The menus are not installed. {mend}")
-    for name, script in _scripts().items():
+    for name, script in shipped_scripts().items():
         if _digest(home / name) != _digest(script):
             raise EngineError(f"{name} is missing, edited or from another version. {mend}")
     python = recorded.read_text("utf-8").strip()
@@ -89,14 +89,14 @@ def check_menus(home: Path) -> str:
     return python
 
 
-def _scripts() -> dict[str, Path]:
-    """The shipped scripts, by their places in a Fiji."""
+def shipped_scripts() -> dict[str, Path]:
+    """The shipped scripts, by their places in a Fiji. Those with capitals are the menu entries."""
     package = Path(__file__).resolve().parents[1]
     shipped = package / "fiji_scripts"  # in a wheel; in a checkout it is beside the package
     if not shipped.is_dir():
         shipped = package.parent / "fiji_scripts"
     return {
-        f"{_OURS if script.stem == 'bridge' else _MENU}/{script.name}": script
+        f"{_OURS if script.stem.islower() else _MENU}/{script.name}": script
         for script in sorted(shipped.glob("*.groovy"))
     }
 

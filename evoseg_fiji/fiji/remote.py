@@ -1,6 +1,6 @@
 """The Java objects of the Fiji that started this process.
 
-Each use of a Java object is a request to `fiji_scripts/bridge.groovy` over this process's standard
+Each use of a Java object is a request to `fiji_scripts/child.groovy` over this process's standard
 input and output. So the code that serves Python mode serves here too, and no file is written.
 
 A value is a tag and then big-endian data: N null, Z boolean, I long, D double, S text, H a handle
@@ -30,6 +30,8 @@ class RemoteJava:
         self._replies = os.fdopen(0, "rb")
         self._requests = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # whatever a library prints must stay out of the conversation
+        self.released: list[int] = []
+        """Handles that are no longer used here, which Fiji has yet to be told of."""
         self._classes = cache(partial(self.ask, "load"))
 
     def load(self, name: str) -> Any:
@@ -46,15 +48,16 @@ class RemoteJava:
 
     def ask(self, *request: Any) -> Any:
         """Have Fiji carry out one request, and return the result."""
-        try:
-            self._write(request)
-            self._requests.flush()
-        except OSError:
-            raise SystemExit(1) from None  # Fiji has gone
+        self._send(request)
         result, error = self.receive()
         if error is not None:
             raise RuntimeError(f"Fiji threw {error}")
         return result
+
+    def finish(self, answer: str) -> None:
+        """End the work on Fiji's request."""
+        released, self.released = self.released, []
+        self._send(("done", answer, tuple(released)))
 
     def receive(self) -> Any:
         """The next value that Fiji sends."""
@@ -72,10 +75,17 @@ class RemoteJava:
             return self._take(number).decode()
         return np.frombuffer(self._take(number), f">{_ARRAYS[tag]}").astype(_ARRAYS[tag])
 
+    def _send(self, message: tuple[Any, ...]) -> None:
+        try:
+            self._write(message)
+            self._requests.flush()
+        except OSError:
+            raise SystemExit(0) from None  # Fiji has gone
+
     def _take(self, size: int) -> bytes:
         data = self._replies.read(size)
         if len(data) < size:
-            raise SystemExit(1)  # Fiji has gone
+            raise SystemExit(0)  # Fiji has gone
         return data
 
     def _write(self, value: Any) -> None:
@@ -104,6 +114,9 @@ class _Handle:
 
     def __init__(self, java: RemoteJava, number: int) -> None:
         vars(self).update(_java=java, _number=number)
+
+    def __del__(self) -> None:
+        self._java.released.append(self._number)
 
     def __getattr__(self, name: str) -> Any:
         return lambda *arguments: self._java.ask("call", self, name, arguments)

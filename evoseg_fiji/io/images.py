@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from evoseg_fiji.core.colours import label_lut
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.options import option
@@ -201,10 +202,10 @@ def _label_axes(source: Source) -> Source:
     return pixels.as_film(source)
 
 
-def write_labels(path: str | Path, stack: Stack) -> None:
+def write_labels(path: str | Path, stack: Stack, *, coloured: bool = True) -> None:
     """Write 3D or 2D labels as an ImageJ TIFF: 16-bit, or 32-bit float beyond 65,535."""
     data, highest = stack.data, int(stack.data.max(initial=0))
-    write_label_film(path, [data], data.shape, stack.z_scale, stack.pixel_size, highest)
+    write_label_film(path, [data], data.shape, stack.z_scale, stack.pixel_size, highest, coloured)
 
 
 def write_label_film(
@@ -214,6 +215,7 @@ def write_label_film(
     z_scale: float,
     pixel_size: float | None,
     highest: int = 65_535,
+    coloured: bool = True,
 ) -> None:
     """Write labels as an ImageJ TIFF, with one frame in memory at a time.
 
@@ -229,6 +231,8 @@ def write_label_film(
         As in a `Stack`.
     highest
         No label is above this. It sets the bit depth and the range that Fiji displays.
+    coloured
+        Whether Fiji shows a colour for each label, or else grey levels.
     """
     if highest > 2**24:
         raise InputError(f"Fiji cannot hold the label {highest:,}. Renumber the labels.")
@@ -247,7 +251,8 @@ def write_label_film(
         dtype=dtype,
         imagej=True,
         resolution=(1 / width, 1 / width),
-        metadata=metadata | {"min": 0, "max": max(highest, 1)},
+        colormap=label_lut().astype(np.uint16) * 257 if coloured else None,
+        metadata=metadata | {"min": 0, "max": max(highest, 255)},
         compression="zlib",
         compressionargs={"level": 1},
     )

@@ -1,6 +1,5 @@
-"""What the entries of Plugins > EvoSeg do, in Fiji's own process or in a child of it."""
+"""What the entries of Plugins > EvoSeg do, once their dialogs are filled in."""
 
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,46 +7,23 @@ from typing import Any
 
 import pandas as pd
 
-from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.batch.run import run_batch, run_image
 from evoseg_fiji.core.errors import EngineError, EvosegError, InputError
-from evoseg_fiji.core.options import labelled, option
-from evoseg_fiji.cornea.settings import CorneaSettings
+from evoseg_fiji.core.instruments import save_instrument
+from evoseg_fiji.core.options import option
 from evoseg_fiji.doctor import diagnose
-from evoseg_fiji.export.windows import family, show
+from evoseg_fiji.export.windows import family, parts
+from evoseg_fiji.export.windows.views import FieldView, FilmView, TissueView, views_on_screen
 from evoseg_fiji.fiji import convert
-from evoseg_fiji.fiji.java import Java, LocalJava, is_headless
+from evoseg_fiji.fiji.java import Java, is_headless
 from evoseg_fiji.io.rois import roi_mask
-from evoseg_fiji.menus.dialog import Cancelled, Dialog, Options
+from evoseg_fiji.menus.corrector import correct, open_saved
+from evoseg_fiji.menus.dialog import Options
 from evoseg_fiji.menus.status import StatusBar
-from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings
-
-
-def run(command: str, module: Any, fiji: str, java: Java | None = None) -> str:
-    """Run a command for a SciJava script `module`. Returns the error for the user, or ""."""
-    java = java or LocalJava()
-    title, kind, carry_out = COMMANDS[str(command)]
-    dialog, status = Dialog(module, kind, java), StatusBar(java)
-    with labelled(dialog.titles):
-        try:
-            settings, options = dialog.read(title)
-            if getattr(settings, "engine", "") in ("limeseg", "hybrid"):
-                settings = replace(settings, fiji=str(fiji))
-            carry_out(_Call(settings, options, Path(str(fiji)), java, status))
-        except Cancelled:
-            pass
-        except KeyboardInterrupt:
-            status.log("EvoSeg was stopped before it had finished.")
-        except Exception as error:  # ImageJ's dialogs grow as wide as their longest line
-            wrap = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False)
-            return "\n".join(map(wrap.fill, explain(error).splitlines()))
-        finally:
-            status.end()
-    return ""
 
 
 @dataclass
-class _Call:
+class Call:
     """One use of a menu entry."""
 
     settings: Any
@@ -55,6 +31,17 @@ class _Call:
     fiji: Path
     java: Java
     status: StatusBar
+    link: Any
+    """The PythonLink of `link.groovy`."""
+
+    def __post_init__(self) -> None:
+        if getattr(self.settings, "engine", "") in ("limeseg", "hybrid"):
+            self.settings = replace(self.settings, fiji=self.fiji)
+        if name := self.options.new_instrument:
+            if self.settings.pixel_size is None:
+                raise InputError(f"To save {name}, give its {option('pixel_size')}.")
+            save_instrument(name, self.settings.pixel_size, overwrite=self.options.overwrite)
+            self.settings = replace(self.settings, instrument=name)
 
     def image(self, meant: Callable[[Any, Java], Any]) -> tuple[Any, Any, Any]:
         """What to read and, unless that is a file, its ImagePlus and the ROI selected for it.
@@ -72,6 +59,9 @@ class _Call:
         selected = (imp if top.getRoi() is None else top).getRoi()
         return convert.source_from_imageplus(imp, self.java), imp, selected
 
+    def open_table(self, title: str, table: pd.DataFrame) -> None:
+        parts.open_table(parts.unused_title(title, self.java), table, self.java)
+
     def analyse(self, image: Any, open_windows: Callable[[Any], object], **inputs: Any) -> None:
         """Analyse one image, show the result, and save it if there is an output folder."""
         output, has_display = self.options.output, not is_headless(self.java)
@@ -85,48 +75,60 @@ class _Call:
                 open_windows(result)
 
         inputs |= {"overwrite": self.options.overwrite, "progress": self.status}
-        run_image(image, output, self.settings, on_result=deliver, **inputs)
+        result = run_image(image, output, self.settings, on_result=deliver, **inputs)
+        if output is not None:
+            self.status.log(f"Saved in {result.folder}")
 
 
-def _segment(call: _Call) -> None:
+def _stack_and_seeds(call: Call, *active: str) -> tuple[Any, Any, Any]:
+    """What to read, its ImagePlus and its seeds. The `active` settings default to the window's."""
     image, imp, selected = call.image(family.image_behind)
     seeds: Any = call.options.seeds
     if imp is not None:
         channel, frame = convert.active_position(imp, call.settings.channel, call.settings.frame)
-        call.settings = replace(call.settings, channel=channel, frame=frame)
+        position = {"channel": channel, "frame": frame}
+        call.settings = replace(call.settings, **{name: position[name] for name in active})
     if imp is not None and seeds is None and call.options.use_rois:
         drawn, where = convert.seed_rois(imp, call.java, selected)
         if drawn:
             seeds = drawn
             call.status.log(f"The seeds are the {len(drawn)} ROIs of {where}.")
-    call.analyse(image, lambda cells: show.open_segmentation(cells, call.java, imp), seeds=seeds)
+    return image, imp, seeds
 
 
-def _cornea(call: _Call) -> None:
+def _segment(call: Call) -> None:
+    image, imp, seeds = _stack_and_seeds(call, "channel", "frame")
+    call.analyse(image, lambda cells: TissueView(cells, call.java, imp), seeds=seeds)
+
+
+def _track(call: Call) -> None:
+    image, imp, seeds = _stack_and_seeds(call, "channel")
+    call.analyse(image, lambda film: FilmView(film, call.java, imp), seeds=seeds)
+
+
+def _cornea(call: Call) -> None:
     image, imp, selected = call.image(family.image_behind)
     area = None
     if selected is not None and selected.isArea():
         area = roi_mask(convert.decode_roi(selected, call.java), (image.size("Y"), image.size("X")))
         call.status.log("Only the selected area is analysed.")
-    call.analyse(image, lambda field: show.open_cornea(field, call.java, imp), roi=area)
+    call.analyse(image, lambda field: FieldView(field, call.java, imp), roi=area)
 
 
-def _measure(call: _Call) -> None:
+def _measure(call: Call) -> None:
     image, _, _ = call.image(lambda top, java: family.relative(top, "labels", java) or top)
-    call.analyse(
-        image, lambda found: show.open_table(f"{found.labels.name} cells", found.cells, call.java)
-    )
+    call.analyse(image, lambda found: call.open_table(f"{found.labels.name} cells", found.cells))
 
 
-def _folder(call: _Call) -> None:
+def _folder(call: Call) -> None:
     options = call.options
     if options.output is None or (options.input is None and options.sheet is None):
         raise InputError(f"Choose the folders under {option('input')} and {option('output')}.")
     same = {name: getattr(options, name) for name in ("sheet", "pool", "workers", "overwrite")}
     batch = run_batch(options.input, options.output, call.settings, progress=call.status, **same)
     rows = pd.DataFrame([{"name": name, **row} for name, row in batch.rows.items()])
-    show.open_table(f"{options.output.name} summary", rows, call.java)
-    call.status.log(f"{len(batch.done)} done; see {batch.summary}")
+    call.open_table(f"{options.output.name} summary", rows)
+    call.status.log(f"{len(batch.done)} done; see {batch.report or batch.summary}")
     if batch.failed:
         first = batch.failed[0]
         raise EvosegError(
@@ -135,7 +137,7 @@ def _folder(call: _Call) -> None:
         )
 
 
-def _check(call: _Call) -> None:
+def _check(call: Call) -> None:
     problems = []
     for check in diagnose(call.fiji):
         call.status.log(str(check))
@@ -146,12 +148,31 @@ def _check(call: _Call) -> None:
     call.status.log("EvoSeg is ready.")
 
 
-COMMANDS: dict[str, tuple[str, type, Callable[[_Call], None]]] = {
-    "segment": ("Segment 3D Cells", SegmentSettings, _segment),
-    "segment folder": ("Segment 3D Cells in Folder", SegmentSettings, _folder),
-    "cornea": ("Analyze Cornea", CorneaSettings, _cornea),
-    "cornea folder": ("Analyze Corneas in Folder", CorneaSettings, _folder),
-    "measure": ("Measure Labels", MeasureSettings, _measure),
-    "check": ("Check Installation", Options, _check),
+def _correct(call: Call) -> None:
+    if is_headless(call.java):
+        raise InputError("Correct Cells needs a display. In Python, edit with evoseg_fiji.load.")
+    folder, top = call.options.input, call.java.load("ij.WindowManager").getCurrentImage()
+    if folder is None and top is not None:
+        for view in reversed(views_on_screen()):
+            if any(
+                i and i.getID() == top.getID() for i in (view.labels, view.outlines, view.source)
+            ):
+                correct(view, call.link)
+                return
+        folder = family.result_folder(top, call.java)
+        if folder is not None and top.getBitDepth() in (16, 32):  # its labels.tif
+            correct(open_saved(folder, call.java), call.link).take_painting(top)
+            return
+    correct(open_saved(folder, call.java), call.link)
+
+
+COMMANDS: dict[str, Callable[[Call], None]] = {
+    "segment": _segment,
+    "segment folder": _folder,
+    "track": _track,
+    "cornea": _cornea,
+    "cornea folder": _folder,
+    "measure": _measure,
+    "correct": _correct,
+    "check": _check,
 }
-"""By the name that a script gives: its dialog's title, its type of settings and what it does."""

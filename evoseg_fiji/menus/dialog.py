@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from evoseg_fiji.core.errors import InputError
+from evoseg_fiji.core.instruments import saved_instruments
 from evoseg_fiji.core.options import option
 from evoseg_fiji.core.settings import setting_types, settings_class
 from evoseg_fiji.fiji.java import Java, is_headless
@@ -32,6 +33,7 @@ class Options:
     seeds: Path | None = None
     sheet: Path | None = None
     workers: int | None = None
+    new_instrument: str | None = None
     use_rois: bool = True
     pool: bool = False
     overwrite: bool = False
@@ -81,7 +83,8 @@ class Dialog:
         texts = {field.name: field.default for field in self._fields}
         stated = {name: self._stated(name) for name in texts if self._module.isInputResolved(name)}
         in_macro = self._java.load("ij.Macro").getOptions() is not None
-        if texts and not (stated or in_macro or is_headless(self._java)):
+        asks = not all(field.is_rare for field in self._fields)
+        if asks and not (stated or in_macro or is_headless(self._java)):
             stated = self._ask(title, texts)
         texts |= {name: text for name, text in stated.items() if text}
         values: dict[str, Any] = {f.name: f.value(texts[f.name]) for f in self._fields}
@@ -131,8 +134,11 @@ class Dialog:
         if field.kind is bool:
             dialog.addCheckbox(field.label, text == "true")
             return list(dialog.getCheckboxes())[-1].getState
-        if field.choices:
-            dialog.addChoice(field.label, self._java.strings(field.choices), text)
+        choices = field.choices
+        if field.name == "instrument":
+            choices = [" " * 16, *saved_instruments()]  # blanks stand for none
+        if choices:
+            dialog.addChoice(field.label, self._java.strings(choices), text)
             return list(dialog.getChoices())[-1].getSelectedItem
         if field.kind is Path:
             add = dialog.addDirectoryField if field.is_folder else dialog.addFileField

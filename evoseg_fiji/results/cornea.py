@@ -11,7 +11,8 @@ from evoseg_fiji.cornea.field import Field
 from evoseg_fiji.cornea.pooling import pool_records
 from evoseg_fiji.export.cornea import polygon_rois, write_field
 from evoseg_fiji.export.report.cornea import field_thumbnail, write_pooled_report
-from evoseg_fiji.export.windows.show import Shown, show_cornea
+from evoseg_fiji.export.windows.show import show_cornea
+from evoseg_fiji.export.windows.views import View
 from evoseg_fiji.results.editing import CorneaEdits
 from evoseg_fiji.results.saving import BaseResult
 
@@ -55,7 +56,7 @@ class CorneaField(Field, CorneaEdits, CorneaResult):
         """The polygons, named by label and coloured by corner count."""
         return polygon_rois(self)
 
-    def show(self, ij: Any) -> Shown:
+    def show(self, ij: Any) -> View:
         """Open the polygons on the image, the labels and the table in the live Fiji `ij`."""
         return show_cornea(self, ij)
 

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from evoseg_fiji.export.film import stored_labels, write_film
+from evoseg_fiji.export.windows.show import show_film
+from evoseg_fiji.export.windows.views import View
 from evoseg_fiji.results.saving import BaseResult
 from evoseg_fiji.tissue.tracking.model import Tracked
 
@@ -39,6 +41,10 @@ class Film(Tracked, BaseResult):
             "exchanges": events.get("exchange", 0),
             "broken_tracks": events.get("appears", 0) + events.get("vanishes", 0),
         }
+
+    def show(self, ij: Any) -> View:
+        """Open the labels, the outlines and the tables in the live Fiji `ij`."""
+        return show_film(self, ij)
 
     def write(self, folder: Path) -> None:
         write_film(folder, self)

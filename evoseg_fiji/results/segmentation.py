@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from evoseg_fiji.export.tissue import write_tissue
-from evoseg_fiji.export.windows.show import Shown, show_segmentation
+from evoseg_fiji.export.windows.show import show_segmentation
+from evoseg_fiji.export.windows.views import View
 from evoseg_fiji.results.editing import TissueEdits
 from evoseg_fiji.tissue import notices
 from evoseg_fiji.tissue.measuring.cells import single_figures
@@ -25,7 +26,7 @@ class Segmentation(Tissue, TissueEdits):
         """The outcome in a few lines, with the values to type into LimeSeg's own dialog."""
         return notices.describe(self.record)
 
-    def show(self, ij: Any, *, surfaces: bool = False) -> Shown:
+    def show(self, ij: Any, *, surfaces: bool = False) -> View:
         """Open the labels and the table in Fiji; with `surfaces`, also hand those to LimeSeg."""
         return show_segmentation(self, ij, surfaces=surfaces)
 

@@ -1,6 +1,6 @@
 """A process has one JVM for life, so each kind of Fiji lives in a process of its own.
 
-A test that takes `ij`, `fiji_desktop` or `imagej1` is run in that process, where the argument is
+A test that takes `ij`, `fiji_desktop` or an `imagej1` is run in that process, where the argument is
 the real thing. Its other arguments are pickled.
 """
 
@@ -67,7 +67,7 @@ def tube():
 def tube_files(tube, tmp_path_factory):
     """A folder with tube.tif and its seeds, tube.zip."""
     top = tmp_path_factory.mktemp("tube")
-    write_labels(top / "tube.tif", replace(tube.stack, pixel_size=0.5))
+    write_labels(top / "tube.tif", replace(tube.stack, pixel_size=0.5), coloured=False)
     write_seeds(top / "tube.zip", tube.seeds)
     return top
 
@@ -76,7 +76,17 @@ def tube_files(tube, tmp_path_factory):
 def display():
     if not shutil.which("Xvfb"):
         pytest.skip("Xvfb is not installed")
-    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset"]
+    command = [
+        "Xvfb",
+        "-displayfd",
+        "1",
+        "-nolisten",
+        "tcp",
+        "-noreset",
+        "-screen",
+        "0",
+        "1366x768x24",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield ":" + server.stdout.readline().strip()
         server.terminate()
@@ -116,11 +126,23 @@ def fiji_desktop(fiji_home, display):
 
 @pytest.fixture(scope="session")
 def imagej1(display, tmp_path_factory):
-    """ImageJ 1.x, SciJava Common and Groovy with our menus, as a `jvm_side.Desktop`."""
-    if not any(TEST_JARS.glob("*.jar")):
+    """ImageJ 1.x, SciJava Common and Groovy 4 with our menus, as a `jvm_side.Desktop`."""
+    yield from imagej1_with(TEST_JARS, display, tmp_path_factory)
+
+
+@pytest.fixture
+def old_imagej1(display, tmp_path_factory):
+    """The same with Groovy 3, as in Fiji 2.15 and older."""
+    yield from imagej1_with(TEST_JARS / "groovy3", display, tmp_path_factory)
+
+
+def imagej1_with(groovy, display, tmp_path_factory):
+    if not any(groovy.glob("*.jar")):
         pytest.skip("the test jars are absent: run .ci/jars")
     home = tmp_path_factory.mktemp("imagej") / "Zoë's ImageJ"
-    shutil.copytree(TEST_JARS, home / "jars")
+    shutil.copytree(TEST_JARS, home / "jars", ignore=shutil.ignore_patterns("groovy*"))
+    for jar in groovy.glob("groovy*.jar"):
+        shutil.copy(jar, home / "jars")
     with pytest.raises(EngineError, match="The menus were installed"):
         install(home, jars=home)
     with jvm("start_imagej1", home, display) as process:

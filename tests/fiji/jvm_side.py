@@ -9,9 +9,10 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import numpy as np
-import psutil
 import scyjava
 from scyjava import jimport
 
@@ -47,7 +48,13 @@ def start_imagej1(home, display):
 
 
 def _prepare(home, display):
-    """Keep Java's and ImageJ's preferences out of the real home folder."""
+    """Keep preferences out of the real home folder, and reports out of the real browser."""
+    os.environ["XDG_CONFIG_HOME"] = str(home.parent / "config")
+    browser = home.parent / "bin/xdg-open"
+    browser.parent.mkdir(exist_ok=True)
+    browser.write_text('#!/bin/sh\necho "$1" > "$(dirname "$0")/opened"\n')
+    browser.chmod(0o755)
+    os.environ["PATH"] = f"{browser.parent}{os.pathsep}{os.environ['PATH']}"
     os.environ.pop("EVOSEG_FIJI", None)
     scyjava.config.add_option(f"-Duser.home={tempfile.mkdtemp(dir=home.parent)}")
     if display:
@@ -86,6 +93,14 @@ def _fields_of(dialog):
     return fields
 
 
+def _press(dialog, label):
+    """Press the button of a GenericDialog whose label starts so."""
+    (button,) = (
+        b for b in dialog.getButtons() if b and str(b.getLabel()).strip().startswith(label)
+    )
+    dialog.actionPerformed(jimport("java.awt.event.ActionEvent")(button, 1001, ""))
+
+
 class Desktop:
     """A running ImageJ with a display, and what a user does with it."""
 
@@ -94,7 +109,8 @@ class Desktop:
         self.IJ, self.windows = jimport("ij.IJ"), jimport("ij.WindowManager")
         self._scripts = context.getService("org.scijava.script.ScriptService")
         self._objects = context.getService("org.scijava.object.ObjectService")
-        (self._python,) = self._objects.getObjects(jimport("java.util.function.Function"))
+        self._function = jimport("java.util.function.Function")
+        (self._python,) = self._objects.getObjects(self._function)
 
     def script(self, name):
         """The installed script as SciJava sees it."""
@@ -138,8 +154,7 @@ class Desktop:
                 seen[-1]["height"] = dialog.getHeight()
                 for label, value in changes.items():
                     fields[label][1](value)
-                (pressed,) = (b for b in dialog.getButtons() if b and button in str(b.getLabel()))
-                dialog.actionPerformed(jimport("java.awt.event.ActionEvent")(pressed, 1001, ""))
+                _press(dialog, button)
             assert not error.result()
         return seen
 
@@ -150,7 +165,7 @@ class Desktop:
                 return window
         return None
 
-    def wait_for(self, condition, seconds=120):
+    def wait_for(self, condition, seconds=40):
         deadline = time.monotonic() + seconds
         while not (found := condition()):
             assert time.monotonic() < deadline, f"waited in vain for {condition}"
@@ -159,16 +174,29 @@ class Desktop:
 
     @contextmanager
     def acting_as(self, kind):
-        """Be a Fiji that holds a Python ("python") or none ("stock"), and is left no process."""
-        children = psutil.Process().children()
-        if kind == "stock":
+        """Be a Fiji that holds a Python ("python") or none ("stock")."""
+        hides = kind == "stock" and self._objects.getObjects(self._function).size()
+        if hides:
             self._objects.removeObject(self._python)
         try:
             yield
         finally:
-            if kind == "stock":
+            if hides:
                 self._objects.addObject(self._python, "PythonScriptRunner")
-        assert psutil.Process().children() == children
+
+    def correct_cells(self, kind, name, **values):
+        return CorrectorWindow(self, kind, name, **values)
+
+    def link(self):
+        """The PythonLink that the menus have made."""
+        found = self._objects.getObjects(jimport("java.io.Closeable"))
+        return next((link for link in found if self._objects.getName(link) == "EvoSeg"), None)
+
+    def browsed(self):
+        """The file that Fiji last handed to the browser."""
+        noted = self.home.parent / "bin/opened"
+        url = noted.read_text().strip() if noted.exists() else ""
+        return url and Path(url2pathname(urlparse(url).path))
 
     @contextmanager
     def pressing_escape_at(self, word):
@@ -194,10 +222,12 @@ class Desktop:
     def open(self, path):
         imp = self.IJ.openImage(str(path))
         imp.show()
-        self.windows.setCurrentWindow(imp.getWindow())
+        self.activate(imp.getTitle())
         return imp
 
     def activate(self, title):
+        """Make an image the current one, once the X server has told of all changes of focus."""
+        jimport("java.awt.Robot")().waitForIdle()
         self.windows.setCurrentWindow(self.windows.getImage(title).getWindow())
 
     def pixels(self, title):
@@ -210,6 +240,11 @@ class Desktop:
         return jimport("ij.measure.ResultsTable").getResultsTable(title)
 
     def clear(self):
+        if dialog := self.dialog():
+            _press(dialog, "Cancel")
+        for frame in jimport("java.awt.Frame").getFrames():
+            if str(frame.getTitle()).startswith("Correct Cells"):
+                frame.dispose()
         for number in self.windows.getIDList() or []:
             imp = self.windows.getImage(number)
             imp.changes = False
@@ -222,3 +257,105 @@ class Desktop:
         for window in self.windows.getNonImageWindows():
             if isinstance(window, jimport("ij.text.TextWindow")):
                 window.close(False)
+
+
+class CorrectorWindow:
+    """Correct Cells, used through the X server's pointer and keyboard.
+
+    Each action waits until the window's hint holds the `expected` words, and returns that hint.
+    """
+
+    def __init__(self, desktop, kind, name, **values):
+        self._desktop, self._robot = desktop, jimport("java.awt.Robot")()
+        error = desktop.choose("Correct_Cells", kind, values)
+        assert not error, error
+        (self._frame,) = (
+            frame
+            for frame in jimport("java.awt.Frame").getFrames()
+            if frame.isShowing() and frame.getTitle() == f"Correct Cells: {name}"
+        )
+        self.outlines = desktop.windows.getImage(f"{name} outlines")
+        self.labels = desktop.windows.getImage(f"{name} labels")
+        (self._hint,), (self._table,) = self._parts("JTextArea"), self._parts("JTable")
+        self.seconds = 0.0
+        """From the last action to its answer."""
+
+    def click(self, point, expected):
+        z, y, x = point
+        self.outlines.setZ(z + 1)
+        canvas = self.outlines.getCanvas()
+        place = canvas.screenXD(x + 0.5), canvas.screenYD(y + 0.5)
+        return self._answer(expected, lambda: self._click_on(canvas, *place))
+
+    def button(self, action, expected):
+        (button,) = (b for b in self._parts("JButton") if b.getName() == action)
+        return self._answer(expected, lambda: self._click_on(button, 10, 10))
+
+    def click_row(self, label, expected):
+        rows = [
+            int(self._table.getValueAt(row, 0).intValue())
+            for row in range(self._table.getRowCount())
+        ]
+        cell = self._table.getCellRect(rows.index(label), 0, False)
+        return self._answer(expected, lambda: self._click_on(self._table, cell.x + 5, cell.y + 5))
+
+    def key(self, letter, expected):
+        focus = jimport("java.awt.KeyboardFocusManager").getCurrentKeyboardFocusManager()
+        if focus.getFocusedWindow() not in (self._frame, self.outlines.getWindow()):
+            self._click_on(self._hint, 5, 5)
+            self._table.requestFocus()
+            self._desktop.wait_for(lambda: focus.getFocusedWindow() == self._frame)
+
+        def press():
+            self._robot.keyPress(ord(letter))
+            self._robot.keyRelease(ord(letter))
+
+        return self._answer(expected, press)
+
+    def close(self, answer=None):
+        """Close the window, and give this answer to its question."""
+        closing = jimport("java.awt.event.WindowEvent")(self._frame, 201)
+        self._frame.getToolkit().getSystemEventQueue().postEvent(closing)
+        if answer:
+            dialog = self._desktop.wait_for(self._desktop.dialog)
+            _press(dialog, answer)
+            self._desktop.wait_for(lambda: not dialog.isShowing())
+        self._desktop.wait_for(lambda: self._frame.isShowing() == (answer == "Cancel"))
+
+    def selected_row(self):
+        return int(self._table.getValueAt(self._table.getSelectedRow(), 0).intValue())
+
+    def totals(self):
+        return next(str(p.getText()) for p in self._parts("JLabel") if "cells" in str(p.getText()))
+
+    def _answer(self, expected, act):
+        self._hint.setText("")
+        act()
+        started = time.monotonic()
+        red = jimport("java.awt.Color")(0xB00020)
+
+        def answered():
+            text = str(self._hint.getText())
+            return text if expected in text or (text and self._hint.getForeground() == red) else ""
+
+        text = self._desktop.wait_for(answered)
+        self.seconds = time.monotonic() - started
+        assert expected in text, text
+        return text
+
+    def _click_on(self, component, x, y):
+        jimport("javax.swing.SwingUtilities").getWindowAncestor(component).toFront()
+        self._robot.waitForIdle()
+        corner = component.getLocationOnScreen()
+        self._robot.mouseMove(corner.x + x, corner.y + y)
+        self._robot.mousePress(1024)
+        self._robot.mouseRelease(1024)
+
+    def _parts(self, kind):
+        waiting, found = [self._frame], []
+        while waiting:
+            part = waiting.pop()
+            waiting += list(part.getComponents())
+            if part.getClass().getSimpleName() == kind:
+                found.append(part)
+        return found

@@ -14,7 +14,7 @@ import pytest
 
 from evoseg_fiji.core.errors import EngineError, InputError
 from evoseg_fiji.doctor import diagnose
-from evoseg_fiji.fiji import folder, maven
+from evoseg_fiji.fiji import folder, gateway, maven
 from evoseg_fiji.fiji.install import check_menus, install, uninstall
 
 pytestmark = pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
@@ -80,7 +80,7 @@ def test_install_can_be_repeated_and_undone(fiji, repository):
     lines = install(fiji, repository=repository)
     folder.check_imagej(fiji)
     assert check_menus(fiji) == sys.executable
-    assert len(list((fiji / "scripts/Plugins/EvoSeg").iterdir())) == 6
+    assert len(list((fiji / "scripts/Plugins/EvoSeg").iterdir())) == 8
     assert "Manage Update Sites" in lines[-1]
     once = contents(fiji)
     install(fiji, repository=f"{repository}/not-asked")
@@ -164,14 +164,25 @@ def test_fijis_own_java_and_jars_are_those_for_this_platform(
     own = write_java(fiji / "java" / home, "21.0.7")
     write_java(fiji / "java" / name / "zulu8", "1.8.0_322")
     write_java(fiji / "java/linux-arm64/zulu25", "25")
-    for place in (name, "linux-arm64", "bio-formats"):
+    for place in (name, "linux-arm64", "bio-formats", "macosx"):
         write_jar(fiji / "jars" / place / "a.jar")
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", system)
         patch.setattr(platform, "machine", lambda: machine)
         java, jars = folder.find_java(fiji), folder.class_path(fiji)
     assert java == (21, own)
-    assert {jar.parent.name for jar in jars} == {"jars", name, "bio-formats"}
+    assert {jar.parent.name for jar in jars} == {"jars", name, "bio-formats"} | (
+        {"macosx"} if system == "darwin" else set()
+    )
+
+
+def test_windows_on_a_mac_are_refused_before_java_starts(fiji, published, monkeypatch):
+    install(fiji, jars=published)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.delitem(sys.modules, "IPython", raising=False)
+    monkeypatch.setattr(gateway.scyjava, "jvm_started", lambda: False)
+    with pytest.raises(EngineError, match="On macOS"):
+        gateway.start_fiji(fiji, headless=False)
 
 
 def test_java_8_gives_way_to_the_systems_or_is_named(fiji, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import sys
 from inspect import signature
 
 import numpy as np
+import psutil
 import pytest
 import tifffile
 from scyjava import jimport
@@ -15,10 +16,12 @@ from evoseg_fiji.cli import main
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.doctor import diagnose
 from evoseg_fiji.fiji import folder
 from evoseg_fiji.fiji.java import LocalJava
 from evoseg_fiji.menus.dialog import Dialog, Options
-from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings
+from evoseg_fiji.tissue.settings import MeasureSettings, SegmentSettings, TrackSettings
+from evoseg_fiji.tissue.tracking.synthetic import make_film
 
 KINDS = pytest.mark.parametrize("kind", ["python", "stock"])
 PINS = {"d0": "1,5", "pressure": "0.015", "range": "2"}
@@ -56,6 +59,7 @@ def read(desktop, script, kind, **stated):
     [
         ("Segment_3D_Cells", SegmentSettings),
         ("Segment_3D_Cells_in_Folder", SegmentSettings),
+        ("Track_Cells", TrackSettings),
         ("Analyze_Cornea", CorneaSettings),
         ("Analyze_Corneas_in_Folder", CorneaSettings),
         ("Measure_Labels", MeasureSettings),
@@ -108,7 +112,7 @@ def test_a_second_run_looks_past_our_own_windows(imagej1, expected):
     labels = tifffile.imread(expected / "out/eye/labels.tif")
     source = imagej1.open(expected / "eye.tif")
     imagej1.run("Analyze_Cornea")
-    assert imagej1.windows.getCurrentImage().getTitle() == "eye labels"
+    imagej1.activate("eye labels")
     imagej1.run("Analyze_Cornea")
     np.testing.assert_array_equal(imagej1.pixels("eye labels 2")[0], labels)
     source.close()
@@ -162,10 +166,69 @@ def test_cornea_sees_the_image_as_it_is_on_screen(imagej1, kind, expected, tmp_p
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out/œil/labels.tif"), labels)
     assert imagej1.windows.getImage("œil outlines").getOverlay().size() == labels.max()
     assert imagej1.table("œil indices").getStringValue("value", 1) in ("above", "undecided")
-    imagej1.windows.setCurrentWindow(imp.getWindow())
+    imagej1.activate(imp.getTitle())
     assert '"Replace earlier results"' in imagej1.error_of(
         "Analyze_Cornea", output=tmp_path / "out", pixel_size=1.1
     )
+
+
+def test_the_child_stays_for_the_next_run_and_ends_when_idle(imagej1, expected):
+    imagej1.open(expected / "eye.tif")
+    imagej1.run("Analyze_Cornea", "stock")
+    (child,) = (p for p in psutil.Process().children() if "evoseg_fiji.menus" in p.cmdline())
+    link = imagej1.link()
+    imagej1.run("Analyze_Cornea", "stock")
+    link.endIfIdle()
+    assert child.is_running(), "it holds the results that are on screen"
+    imagej1.clear()
+    link.idleSeconds = 1
+    try:
+        assert "No image is open" in imagej1.error_of("Analyze_Cornea", "stock")
+        imagej1.wait_for(lambda: not child.is_running())
+    finally:
+        link.idleSeconds = 600
+
+
+@KINDS
+def test_other_channels_stay_under_the_outlines(imagej1, kind, tube, tube_files, tmp_path):
+    membranes = tifffile.imread(tube_files / "tube.tif")
+    both = np.stack([(tube.truth * 20).astype(membranes.dtype), membranes], axis=1)
+    tifffile.imwrite(tmp_path / "two.tif", both, imagej=True, metadata={"axes": "ZCYX"})
+    values = {"z_scale": 2, "channel": 2, "seeds": tube_files / "tube.zip", **PINS}
+    if kind == "stock":
+        imagej1.open(tmp_path / "two.tif")
+    else:
+        values["input"] = tmp_path / "two.tif"
+    imagej1.run("Segment_3D_Cells", kind, **values)
+    np.testing.assert_array_equal(imagej1.pixels("two outlines").reshape(both.shape), both)
+    outlines, labels = imagej1.windows.getImage("two outlines"), imagej1.pixels("two labels")
+    assert (outlines.getNChannels(), outlines.getC()) == (2, 2)
+    slices = {roi.getZPosition() - 1 for roi in outlines.getOverlay()}
+    assert slices == set(np.flatnonzero(labels.any(axis=(1, 2))))
+    tissue = imagej1.table("two tissue")
+    assert (tissue.getStringValue("index", 0), tissue.getStringValue("value", 0)) == ("cells", "8")
+
+
+def test_an_instrument_is_saved_in_one_dialog_and_chosen_in_another(imagej1, expected, tmp_path):
+    imagej1.open(expected / "eye.tif")
+    imagej1.run("Analyze_Cornea", pixel_size="0,9", new_instrument="Room 2")
+    shutil.copy(expected / "eye.tif", tmp_path)
+    typed = {"Folder of images": str(tmp_path), "Output folder": str(tmp_path / "out")}
+    imagej1.fill_in("Analyze_Corneas_in_Folder", "python", ("OK", typed | {"Instrument": "Room 2"}))
+    assert json.loads((tmp_path / "out/eye/result.json").read_text())["pixel_size"] == 0.9
+
+
+def test_track_cells_shows_every_frame(imagej1, tmp_path):
+    film = np.array([frame.truth for frame in make_film(3, divisions=1)], np.uint16)
+    tifffile.imwrite(tmp_path / "film.tif", film, imagej=True, metadata={"axes": "TZYX"})
+    imagej1.open(tmp_path / "film.tif")
+    imagej1.run("Track_Cells", "stock", z_scale=2, output=tmp_path / "out")
+    saved = tifffile.imread(tmp_path / "out/film/labels.tif")
+    np.testing.assert_array_equal(imagej1.pixels("film labels").reshape(film.shape), saved)
+    outlines = imagej1.windows.getImage("film outlines")
+    assert {roi.getTPosition() for roi in outlines.getOverlay()} == {1, 2, 3}
+    assert np.count_nonzero(imagej1.table("film tracks").getColumn("parent")) == 2
+    assert "cannot be corrected" in imagej1.choose("Correct_Cells", "stock", {})
 
 
 def test_only_the_selected_area_of_a_cornea_is_analysed(imagej1, expected):
@@ -220,10 +283,21 @@ def test_errors_name_the_fix_in_the_dialogs_words(imagej1, tube_files):
     assert "Manage Update Sites" in imagej1.error_of("Check_Installation")
 
 
+def test_the_doctor_compiles_the_scripts(imagej1, tmp_path):
+    home = shutil.copytree(imagej1.home, tmp_path / "Fiji")
+    assert (
+        "compiled with groovy-4" in next(c for c in diagnose(home) if c.subject == "Menus").detail
+    )
+    next(home.glob("jars/ij-*.jar")).unlink()
+    assert "do not compile" in next(c for c in diagnose(home) if c.subject == "Menus").detail
+
+
 @pytest.mark.parametrize("python", ["/gone/python", "false"])
 def test_a_broken_python_is_a_dialog_that_names_the_fix(imagej1, python):
     recorded = imagej1.home / "lib/evoseg/python.txt"
     recorded.write_text(python)
+    if link := imagej1.link():
+        link.close()
     try:
         assert "evoseg fiji install" in imagej1.error_of("Check_Installation", "stock")
     finally:

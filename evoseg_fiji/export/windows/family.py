@@ -33,15 +33,17 @@ def image_behind(imp: Any, java: Java) -> Any:
     for role in ("source", "outlines"):
         if (image := relative(imp, role, java)) is not None:
             return image
-    if imp.getProp(_IS_LABELS) is not None or _is_saved_result(imp, java):
+    if imp.getProp(_IS_LABELS) is not None or result_folder(imp, java):
         raise InputError(
             f"{imp.getTitle()} shows a result. Click on the microscope's image, or open it again."
         )
     return imp
 
 
-def _is_saved_result(imp: Any, java: Java) -> bool:
+def result_folder(imp: Any, java: Java) -> Path | None:
+    """The folder of the result whose saved labels or overlay `imp` was opened from, if any."""
     file = imp.getOriginalFileInfo()
     if file is None or str(java.field(file, "fileName")) not in ("labels.tif", "overlay.png"):
-        return False
-    return Path(str(java.field(file, "directory")), "result.json").is_file()
+        return None
+    folder = Path(str(java.field(file, "directory")))
+    return folder if (folder / "result.json").is_file() else None

@@ -1,75 +1,75 @@
 """Builds ImageJ's images, overlays and tables from arrays and data frames."""
 
-from collections.abc import Iterable, Iterator
+import io
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import tifffile
 from roifile import ImagejRoi
-from scipy import ndimage
-from skimage.measure import find_contours
 
-from evoseg_fiji.core.colours import label_colour
+from evoseg_fiji.core.colours import label_lut
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.fiji.convert import DEPTH_IS_SET
-from evoseg_fiji.fiji.java import Java
-from evoseg_fiji.io.rois import polygon_roi
-
-_LUT = np.round(np.array([(0, 0, 0), *map(label_colour, range(1, 256))]) * 255).astype(np.uint8)
+from evoseg_fiji.fiji.java import Java, is_headless
 
 
-def grey_image(title: str, stack: Stack, java: Java) -> Any:
-    """A calibrated ImagePlus with a copy of a (z, y, x), (y, x) or 8-bit (1, y, x, RGB) array."""
-    data = stack.data
-    dtype = data.dtype if data.dtype in (np.uint8, np.uint16) else np.dtype(np.float32)
-    if data.ndim == 4:
-        data, dtype = data @ np.array([1 << 16, 1 << 8, 1]), np.dtype(np.int32)
-    planes = data.reshape(-1, *data.shape[-2:])
-    slices = java.load("ij.ImageStack")(planes.shape[2], planes.shape[1])
-    for plane in planes:
-        slices.addSlice("", java.array(plane.astype(dtype, copy=False).ravel()))
-    imp = java.load("ij.ImagePlus")(unused_title(title, java), slices)
-    scale, width = imp.getCalibration(), stack.pixel_size or 1.0
-    scale.pixelWidth = scale.pixelHeight = float(width)
-    scale.pixelDepth = float(width * stack.z_scale)
-    scale.setUnit("micron" if stack.pixel_size else "pixel")
-    imp.setProp(DEPTH_IS_SET, "true")
-    if stack.data.ndim < 4:
-        imp.setDisplayRange(float(planes.min()), float(planes.max()))
-    return imp
+def image(title: str, channels: Sequence[Array], scale: Stack, java: Java) -> Any:
+    """An ImagePlus, calibrated like `scale`, with a copy of (y, x), (z, y, x) or (t, z, y, x) data.
+
+    Several channels give a composite image.
+    """
+    *outer, height, width = channels[0].shape
+    planes = java.load("ij.ImageStack")(width, height)
+    for place in np.ndindex(*outer):
+        for channel in channels:
+            planes.addSlice("", java.array(_storable(channel[place])))
+    imp = java.load("ij.ImagePlus")(unused_title(title, java), planes)
+    imp.setDimensions(len(channels), *[1, 1, *outer][:-3:-1])
+    imp.setOpenAsHyperStack(len(channels) > 1 or len(outer) > 1)
+    if len(channels) > 1:
+        imp = java.load("ij.CompositeImage")(imp, 1)  # all channels at once
+    for number, channel in enumerate(channels, 1):
+        imp.setPositionWithoutUpdate(number, 1, 1)
+        imp.setDisplayRange(float(channel.min()), float(channel.max()))
+    return _calibrated(imp, scale)
+
+
+def colour_image(title: str, rgb: Array, scale: Stack, java: Java) -> Any:
+    """As `image`, for 8-bit (y, x, RGB) data."""
+    packed = (rgb @ np.array([1 << 16, 1 << 8, 1])).astype(np.int32).ravel()
+    pixels = java.load("ij.process.ColorProcessor")(*rgb.shape[1::-1], java.array(packed))
+    return _calibrated(java.load("ij.ImagePlus")(unused_title(title, java), pixels), scale)
 
 
 def label_image(title: str, labels: Stack, java: Java) -> Any:
-    """As `grey_image`, with a colour for each label and a black background."""
+    """As `image`, with a colour for each label and a black background."""
     highest = int(labels.data.max())
-    data = labels.data.astype(np.uint16 if highest < 2**16 else np.float32, copy=False)
-    imp = grey_image(title, Stack(data, labels.z_scale, labels.pixel_size), java)
-    imp.setLut(java.load("ij.process.LUT")(*(java.array(colour) for colour in _LUT.T)))
+    # Edits add labels, so 16 bits need room to spare.
+    data = labels.data.astype(np.uint16 if highest < 60_000 else np.float32, copy=False)
+    imp = image(title, [data], labels, java)
+    imp.setLut(java.load("ij.process.LUT")(*(java.array(colour) for colour in label_lut())))
     imp.setDisplayRange(0.0, float(max(highest, 255)))
     return imp
 
 
-def outlines(labels: Array) -> Iterator[ImagejRoi]:
-    """A polygon around each label on each slice, in the colour that `label_image` gives it."""
-    scale = 256 / (max(int(labels.max()), 255) + 1)
-    for z, plane in enumerate(labels):
-        for label, box in enumerate(ndimage.find_objects(plane), 1):
-            if box is None:
-                continue
-            corner = np.array([box[0].start, box[1].start]) - 1
-            for contour in find_contours(np.pad(plane[box] == label, 1), 0.5):
-                roi = polygon_roi(contour[:-1] + corner, f"cell {label}")
-                roi.position = z + 1
-                roi.stroke_color = bytes([255, *_LUT[np.clip(int(label * scale + 0.5), 1, 255)]])
-                yield roi
-
-
 def overlay(rois: Iterable[ImagejRoi], java: Java) -> Any:
-    """An ImageJ overlay."""
-    shapes, decoder = java.load("ij.gui.Overlay")(), java.load("ij.io.RoiDecoder")
-    for roi in rois:
-        shapes.add(decoder.openFromByteArray(java.array(np.frombuffer(roi.tobytes(), np.uint8))))
-    return shapes
+    """An ImageJ overlay. It crosses to Java in one piece, as that of a one-pixel TIFF."""
+    file, encoded = io.BytesIO(), [roi.tobytes() for roi in rois]
+    if not encoded:
+        return java.load("ij.gui.Overlay")()
+    tifffile.imwrite(file, np.zeros((1, 1), np.uint8), imagej=True, metadata={"Overlays": encoded})
+    tiff = java.array(np.frombuffer(file.getvalue(), np.uint8))
+    return java.load("ij.io.Opener")().deserialize(tiff).getOverlay()
+
+
+def open_table(title: str, frame: pd.DataFrame, java: Java) -> Any:
+    """A new ResultsTable, shown if there is a display. It replaces any table of that title."""
+    table = results_table(frame, java)
+    if len(frame) and not is_headless(java):
+        table.show(title)
+    return table
 
 
 def results_table(frame: pd.DataFrame, java: Java) -> Any:
@@ -79,9 +79,16 @@ def results_table(frame: pd.DataFrame, java: Java) -> Any:
         if pd.api.types.is_numeric_dtype(column):
             table.setValues(str(heading), java.array(column.to_numpy(float, na_value=np.nan)))
         else:
-            for row, text in enumerate(column):
+            for row, text in enumerate(column.tolist()):
                 table.setValue(str(heading), row, "" if pd.isna(text) else str(text))
     return table
+
+
+def figures_table(figures: Mapping[str, Any]) -> pd.DataFrame:
+    """A row for each figure that is known."""
+    texts = {name: f"{v:.6g}" if isinstance(v, float) else str(v) for name, v in figures.items()}
+    rows = [(name, text) for name, text in texts.items() if figures[name] is not None]
+    return pd.DataFrame(rows, columns=["index", "value"])
 
 
 def unused_title(title: str, java: Java) -> str:
@@ -92,3 +99,16 @@ def unused_title(title: str, java: Java) -> str:
         count += 1
         free = f"{title} {count}"
     return free
+
+
+def _storable(plane: Array) -> Array:
+    return plane.ravel() if plane.dtype in (np.uint8, np.uint16) else plane.astype("f4").ravel()
+
+
+def _calibrated(imp: Any, like: Stack) -> Any:
+    scale, width = imp.getCalibration(), like.pixel_size or 1.0
+    scale.pixelWidth = scale.pixelHeight = float(width)
+    scale.pixelDepth = float(width * like.z_scale)
+    scale.setUnit("micron" if like.pixel_size else "pixel")
+    imp.setProp(DEPTH_IS_SET, "true")
+    return imp
