@@ -1,7 +1,7 @@
 """The stage from a stack to its evidence."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,9 @@ from evoseg_fiji.networks.inference import Network, predict_tiles
 from evoseg_fiji.tissue.evidence.grid import Grid, compress
 from evoseg_fiji.tissue.evidence.scale import CELL_VOXELS, find_cell_size
 
-NETWORK = Network(Path(__file__).parent / "weights" / "evidence.onnx", 8, tile=160, overlap=16)
+NETWORK = Network(Path(__file__).parent / "weights" / "evidence.onnx", 8, tile=128, overlap=16)
+TILE_VOXELS = 128**3
+"""Tiles of a flat stack are widened up to this, so that less is spent on their overlap."""
 LARGEST_GRID = 200_000_000
 """In voxels. The grid is made coarser if it would be larger."""
 
@@ -62,7 +64,9 @@ def find_evidence(
     grid = Grid(max(cell_size / CELL_VOXELS, finest), stack.z_scale)
     image = compress(grid.resample(stack.data))
     maps = np.empty((4, *image.shape), np.uint8)
-    for place, part in predict_tiles(NETWORK, image, poll):
+    sides = range(NETWORK.tile, 4 * NETWORK.tile, NETWORK.block)
+    tile = max(side for side in sides if np.minimum(image.shape, side).prod() <= TILE_VOXELS)
+    for place, part in predict_tiles(replace(NETWORK, tile=tile), image, poll):
         maps[:, *place] = 255 * part + 0.5
     membrane, depth, cell, lumen = maps
     return Evidence(membrane, depth, cell, np.minimum(lumen, 255 - cell), grid, cell_size)

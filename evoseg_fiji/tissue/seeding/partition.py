@@ -1,5 +1,6 @@
 """The cells that the evidence shows by itself, with no surfaces grown."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +12,14 @@ from evoseg_fiji.core.regions import cell_boxes, find_faces
 from evoseg_fiji.tissue.evidence.maps import Evidence
 from evoseg_fiji.tissue.seeding.basins import descend
 
-WALL = 0.66
+WALL = 0.68
 """The mean of the membrane map from which a contact parts two cells."""
-SMALLEST = 0.15
-"""The least volume of a cell, relative to the typical one."""
+DEEP = 0.68
+"""The depth map reaches this somewhere in each cell. A region in which it does not is a crumb."""
+SMALLEST = 0.08
+"""So is a region with less of a typical cell's volume."""
 SIGMA = 1.0
-SURE = 0.75
-"""The least mean of the cell map over a cell."""
+"""The blur of the maps before they are cut into basins, in their voxels."""
 
 
 @dataclass(frozen=True)
@@ -75,18 +77,28 @@ def partition(evidence: Evidence, seeds: Seeds | None = None) -> Array:
     basins = np.empty(height.shape, np.int32)
     count = descend(height, basins.reshape(-1)) + 1
     basins += 1
-    basins *= evidence.cell > 127
+    # A basin whose floor is no cell, such as a lumen's, must not leave a rim of cell behind.
+    floors = np.square(255 - evidence.membrane, dtype=np.float32).ravel()
+    sureness = np.bincount(basins.ravel(), floors * (evidence.cell.ravel() - np.float32(127)))
+    basins *= (evidence.cell > 127) & (sureness >= 0)[basins]
     voxels = np.empty((0, 3), int) if seeds is None else evidence.voxels(seeds.centres)
     count = _part_shared_basins(basins, count, height, voxels)
     homes = basins[tuple(voxels.T)]
 
     tissue = basins > 0
     volumes = np.bincount(basins[tissue], minlength=count)
-    sureness = np.bincount(basins[tissue], evidence.cell[tissue], count) / 255
-    smallest = SMALLEST * np.pi / 6 * (evidence.cell_size / evidence.grid.step) ** 3
-    names = _joined(Contacts.between(basins, evidence.membrane), volumes, homes, smallest)
-    volumes, sureness = (np.bincount(names, values, count) for values in (volumes, sureness))
-    unseeded = (volumes >= smallest) & (sureness >= SURE * volumes)
+    typical = np.pi / 6 * (evidence.cell_size / evidence.grid.step) ** 3
+    deep = np.zeros(count, bool)
+    deep[basins[evidence.depth > 255 * DEEP]] = True
+
+    def whole(names: Array) -> Array:
+        """For each region, whether it is more than a crumb."""
+        large = np.bincount(names, volumes, count) >= SMALLEST * typical
+        return np.asarray(large & (np.bincount(names, deep, count) > 0))
+
+    names = _joined(Contacts.between(basins, evidence.membrane), count, homes, whole)
+    unseeded = whole(names)
+    unseeded[0] = False
     unseeded[names[homes]] = False
     labels = np.where(unseeded, len(homes) + unseeded.cumsum(), 0).astype(np.int32)
     labels[names[homes[::-1]]] = np.arange(len(homes), 0, -1)
@@ -110,17 +122,17 @@ def _part_shared_basins(basins: Array, count: int, height: Array, voxels: Array)
     return count
 
 
-def _joined(contacts: Contacts, volumes: Array, anchors: Array, smallest: float) -> Array:
+def _joined(
+    contacts: Contacts, count: int, anchors: Array, whole: Callable[[Array], Array]
+) -> Array:
     """The region of each basin, by average linkage. No region gets two of the `anchors`."""
-    count = len(volumes)
     names = np.arange(count)
     while True:
-        sizes = np.bincount(names, volumes, count)
         anchored = np.isin(np.arange(count), names[anchors])
-        sizes[anchored] = np.inf
+        cells = whole(names) | anchored
         first, second = contacts.first, contacts.second
         # A crumb joins its likeliest neighbour even across a membrane, but after all others.
-        crumb = np.minimum(sizes[first], sizes[second]) < smallest
+        crumb = ~(cells[first] & cells[second])
         allowed = ((contacts.wall < WALL) | crumb) & ~(anchored[first] & anchored[second])
         order = np.flatnonzero(allowed)
         if not len(order):

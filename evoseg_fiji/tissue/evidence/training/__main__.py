@@ -61,7 +61,7 @@ def evidence_loss(logits: Tensor, maps: Tensor) -> Tensor:
     logs = functional.log_softmax(with_outside(logits), 1)
     found, lumen = logs[:, 1].exp().flatten(1), maps[:, 3].flatten(1)
     dice = (found - lumen).square().sum(1) / ((found.square() + lumen.square()).sum(1) + 300)
-    return 3 * membrane_and_depth - 0.5 * (classes * logs).sum(1).mean() + 0.15 * dice.mean()
+    return 3 * membrane_and_depth - 0.5 * (classes * logs).sum(1).mean() + 0.25 * dice.mean()
 
 
 def main() -> None:

@@ -19,6 +19,8 @@ from evoseg_fiji.tissue.evidence.training.draws import Draws
 KINDS = {"tube": 0.23, "cyst": 0.22, "sheet": 0.09, "embryo": 0.22, "solid": 0.08, "plant": 0.16}
 PIECES = 16
 """Cross walls cut a cell of the power diagram into at most this many."""
+NARROW = 0.3
+"""The radius, in cell sizes, below which a lumen may be too narrow to look hollow."""
 FAR = 1e3
 
 
@@ -43,6 +45,8 @@ class Anatomy:
     """The distance from the cell's surface, with its corners rounded."""
     lumen: Array
     """The share of each voxel that is lumen."""
+    midline: Array | None
+    """The distance from the ribbon along the middle of a narrow lumen, if there is one."""
 
     @property
     def tissue(self) -> Array:
@@ -100,8 +104,14 @@ def make_anatomy(draws: Draws, size: float) -> Anatomy:
     bumps = draws.uniform(0, 0.06) * draws.field(0.8 * size)
     basal = (capsule.outer + bumps - radius) * voxels_per_size
     apical = np.full_like(basal, FAR)
+    midline = None
+    if 0 < capsule.inner < NARROW:
+        ribbon, angle = capsule.inner * draws.uniform(0, 0.9), draws.uniform(0, math.pi)
+        across = np.abs(radial @ np.array([math.cos(angle), math.sin(angle), 0], np.float32))
+        squared = radius**2 - across**2 + (across - ribbon).clip(0) ** 2
+        midline = size * np.sqrt(squared.clip(0))
     if capsule.inner:
-        radial[..., 0] *= draws.log(1, 1.8) if capsule.inner < 0.5 else 1  # a slit
+        radial[..., 0] *= draws.log(1, 1.35) if capsule.inner < 0.5 else 1  # a slit
         bumps = min(capsule.inner, 0.4) * draws.uniform(0.03, 0.25) * draws.field(0.7 * size)
         radius = np.sqrt(np.einsum("...i,...i", radial, radial))
         apical = (radius - capsule.inner + bumps) * voxels_per_size
@@ -113,14 +123,16 @@ def make_anatomy(draws: Draws, size: float) -> Anatomy:
     inside = _rounded(inside, apical, size * draws.uniform(0.02, 0.25))
     hollow = (kind != "sheet") * (apical < np.minimum(basal, 0.2 * size))
     lumen = hollow * np.maximum((0.5 - apical).clip(0, 1), (-0.5 - inside).clip(0, 1))
-    return Anatomy(kind, size, cells, walls, neighbours, basal, apical, flatness, inside, lumen)
+    return Anatomy(
+        kind, size, cells, walls, neighbours, basal, apical, flatness, inside, lumen, midline
+    )
 
 
 def _capsule(draws: Draws, kind: str) -> _Capsule:
     if kind == "tube":
-        inner = draws.log(0.14, 0.32) if draws.chance(0.7) else draws.log(0.3, 1.2)
-        height = draws.log(0.75, 1.5)
-        return _Capsule(draws.log(1, 8), inner, inner + height, height)
+        inner = draws.log(0.15, NARROW) if draws.chance(0.75) else draws.log(NARROW, 1.2)
+        height = draws.log(0.65, 1.4)
+        return _Capsule(draws.log(1.5, 8), inner, inner + height, height)
     if kind == "cyst":
         inner = draws.log(0.28, 0.7) if draws.chance(0.7) else draws.log(0.7, 2)
         height = draws.log(0.8 if inner < 0.7 else 0.5, 1.6)

@@ -19,6 +19,8 @@ def evidence_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[
     """An image, and its maps of membrane, depth, cell and lumen."""
     draws = Draws(rng, shape)
     size = 1.06 * CELL_VOXELS * SIZE_ERROR ** float(rng.triangular(-1, 0, 1))
+    if draws.chance(0.07):
+        return _empty_image(draws, size), np.zeros((4, *shape), np.float32)
     anatomy = make_anatomy(draws, size)
     image = photograph(draws, stain(draws, anatomy), size, anatomy.kind in THICK)
     membrane = np.exp(-0.5 * np.minimum(anatomy.inside**2, 40))
@@ -36,17 +38,22 @@ def scout_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Arr
     """
     draws = Draws(rng, shape)
     size = draws.log(0.7 * SIZE_BINS[0], SIZE_BINS[-1])
+    if draws.chance(0.06):
+        even = np.full((len(SIZE_BINS), *(side // 8 for side in shape)), 1 / len(SIZE_BINS))
+        return _empty_image(draws, size), even
     anatomy = make_anatomy(draws, size)
-    dye = stain(draws, anatomy)
-    empty = draws.chance(0.06)
-    if empty:
-        dye = draws.log(0.01, 1) * draws.patches(draws.log(8, 60), draws.uniform(0, 0.5))
-    image = photograph(draws, dye, size, anatomy.kind in THICK)
+    image = photograph(draws, stain(draws, anatomy), size, anatomy.kind in THICK)
     blocks = anatomy.tissue.reshape([n for side in shape for n in (side // 8, 8)])
-    shown = (2 * blocks.mean((1, 3, 5))).clip(0, 1) * (not empty)
+    shown = (2 * blocks.mean((1, 3, 5))).clip(0, 1)
     answer = np.exp(-0.5 * (np.log(max(size, SIZE_BINS[0]) / SIZE_BINS) / 0.14) ** 2)
     answer = (answer / answer.sum())[:, None, None, None]
     return compress(image, draws.log(0.5, 3)), shown * answer + (1 - shown) / len(SIZE_BINS)
+
+
+def _empty_image(draws: Draws, size: float) -> Array:
+    """Only a faint, uneven glow and its noise."""
+    glow = draws.log(0.0005, 0.1) * draws.patches(draws.log(12, 60), draws.uniform(0, 0.8))
+    return compress(photograph(draws, glow, size), draws.log(0.1, 2))
 
 
 def _uncropped(draws: Draws) -> Array:

@@ -78,9 +78,11 @@ def _sampler(old: int, new: int) -> Array:
 
 def _noisy(draws: Draws, light: Array) -> Array:
     """Photon and read noise, weak enough that people would still try to segment the image."""
-    if draws.chance(0.12):  # so few photons that they are seen one by one
+    if draws.chance(
+        0.45 if light.mean() < 0.12 else 0.08
+    ):  # so few photons that they are seen one by one
         photons = draws.log(4, 40)
-        counts = draws.rng.poisson(photons * light.clip(0) + draws.log(0.02, 1)) / photons
+        counts = draws.rng.poisson(photons * light.clip(0) + draws.log(0.02, 0.7)) / photons
         return np.asarray(counts * np.exp(0.3 * draws.normal(*light.shape)), np.float32)
     detail = np.abs(light - blur(light, [0, 2, 2]))[:, ::2, ::2]
     sigma = max(float(np.percentile(detail, 95)), 0.02) / draws.log(1.5, 25)

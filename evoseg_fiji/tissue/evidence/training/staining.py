@@ -17,12 +17,15 @@ def stain(draws: Draws, anatomy: Anatomy) -> Array:
     tissue = anatomy.tissue
     lining = _lining(draws, anatomy)
     # The microvilli of a narrow lumen fill it, and show as one bright band.
-    narrow = -0.33 * anatomy.size < anatomy.apical.min() < 0
-    filled = narrow and draws.chance(0.65 if anatomy.kind == "tube" else 0.25)
-    dye = _membranes(draws, anatomy, expression, draws.uniform(0, 1.2) if filled else lining)
-    if filled:
-        core = (anatomy.apical / anatomy.apical.min()).clip(0) ** draws.uniform(0.3, 2)
-        dye += draws.log(2, 15) * core * draws.patches(0.6 * anatomy.size, draws.uniform(0.1, 0.5))
+    if anatomy.midline is not None and draws.chance(0.8):
+        dye = _membranes(draws, anatomy, expression, draws.maybe(0.3, 0, 1.5))
+        width = max(anatomy.size * draws.log(0.025, 0.11), 0.5)
+        patches = draws.patches(0.6 * anatomy.size, draws.uniform(0.1, 0.5))
+        dye += draws.log(2, 20) * _ridge(anatomy.midline, width) * patches
+        # The side walls run on up to that band.
+        dye += anatomy.lumen * _ridge(anatomy.walls[0], 0.45) * draws.log(0.6, 2.5)
+    else:
+        dye = _membranes(draws, anatomy, expression, lining)
     dye += tissue * _cytoplasm(draws, anatomy, expression)
     dye += anatomy.lumen * _lumen(draws, anatomy, lining)
     return np.asarray(dye + (1 - tissue - anatomy.lumen).clip(0) * _surroundings(draws, anatomy))
