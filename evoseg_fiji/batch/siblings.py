@@ -34,7 +34,12 @@ class Sibling:
             raise InputError(
                 f"{path} has no params. Give the result.json of a segmentation."
             ) from None
-        return cls(params, record.get("pixel_size"), pin, overridden)
+        return cls(
+            (record.get("genes", {}) if pin else {}) | params,
+            record.get("pixel_size"),
+            pin,
+            overridden,
+        )
 
     def lend(self, job: Job, notify: Callable[[str], None]) -> Job:
         """The job with these parameters. D_0 is in pixels, so it is converted to stay as long."""

@@ -15,7 +15,7 @@ class Binned:
     """A stack whose voxels are blocks of `factors` (z, y, x) voxels of the full one."""
 
     stack: Stack
-    factors: tuple[int, int, int] = (1, 1, 1)
+    factors: tuple[float, float, float] = (1, 1, 1)
 
     @property
     def spacing(self) -> Array:
@@ -55,7 +55,7 @@ class BinnedEngine:
         seeds = Seeds(
             (trial.seeds.centres - (factors - 1) / 2) / factors, trial.seeds.radii / factors[2]
         )
-        params = trial.params._replace(d0=trial.params.d0 / int(factors[2]))
+        params = trial.params._replace(d0=trial.params.d0 / float(factors[2]))
         return replace(trial, params=params, seeds=seeds)
 
     def _enlarged(self, surfaces: Surfaces) -> Surfaces:

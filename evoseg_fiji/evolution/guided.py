@@ -16,7 +16,7 @@ MUTATION = 0.15
 """Standard deviation, as a share of each gene's span."""
 BLEND = 0.3
 CORRELATION_LENGTH, NOISE, OPTIMISM = 0.45, 0.15, 1.0
-PATIENCE, TOLERANCE = 2, 0.005
+PATIENCE, TOLERANCE = 1, 0.01
 NOVELTY = 0.12
 """A child closer than this to an earlier individual, in shares of the spans, counts as a repeat."""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 
 from evoseg_fiji.core.model import Array, Params, Seeds, Stack
 from evoseg_fiji.core.undo import UndoStack
@@ -22,6 +23,7 @@ from evoseg_fiji.tissue.measuring.cells import Measures
 from evoseg_fiji.tissue.measuring.lumen import Sides
 from evoseg_fiji.tissue.model import Tissue
 
+EVIDENCE = "evidence.tif"
 _TABLES = ("cells", "contacts", "history", "trials")
 
 
@@ -39,6 +41,9 @@ def write_tissue(folder: Path, tissue: Tissue) -> None:
         **tissue.undo_stack.to_arrays(),
     }
     write_labels(folder / LABELS, labels)
+    if tissue.evidence is not None:
+        packed: Any = {"compression": "zlib", "compressionargs": {"level": 1}, "imagej": True}
+        tifffile.imwrite(folder / EVIDENCE, tissue.evidence, metadata={"axes": "ZYX"}, **packed)
     keep_state(folder, {name: getattr(tissue, name) for name in _TABLES}, arrays)
     write_seeds(folder / "seeds.zip", seeds)
     doubles = tissue.cells["label"][tissue.cells["status"] == "double"]
@@ -92,6 +97,7 @@ def read_tissue(stored: StoredResult, image: Any = None) -> Tissue:
         sides=sides,
         channels={} if isinstance(pixels, MissingImage) else channels,
         undo_stack=UndoStack.from_arrays(stored.arrays),
+        evidence=tifffile.imread(path) if (path := stored.folder / EVIDENCE).exists() else None,
         truth=_kept_input(stored, "truth"),
         lumen=_kept_input(stored, "lumen"),
         **{name: stored.table(name) for name in _TABLES},

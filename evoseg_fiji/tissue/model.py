@@ -37,6 +37,8 @@ class Tissue:
     truth: Array | None = None
     lumen: Array | None = None
     """The mask that the user gave, if any."""
+    evidence: Array | None = None
+    """The image that the surfels saw: the network's membranes mixed with the stack, in 8 bits."""
     no_data: Array | None = None
     """True in voxels that were never imaged."""
     channels: dict[int, Array] = field(default_factory=dict)

@@ -23,7 +23,9 @@ def describe(record: dict[str, Any]) -> str:
         f"{params['range']:g}, {record['steps']} integration steps, with the ROIs of "
         "limeseg_seeds.zip.",
     ]
-    if record["blur_zyx"]:
+    if record.get("cell_size"):
+        lines.append("Run it on evidence.tif, which is the image that the surfels saw.")
+    if record.get("blur_zyx"):  # results of format 1
         z, y, x = record["blur_zyx"]
         lines.append(
             "First convert the image to 32-bit and apply Process > Filters > Gaussian Blur 3D with "

@@ -2,28 +2,61 @@
 
 import time
 from dataclasses import asdict, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
-from evoseg_fiji.tissue.coverage import find_coverage
-from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL, confidence
+from evoseg_fiji.tissue.coverage import Coverage, find_coverage
+from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL
 from evoseg_fiji.tissue.limits import check_scale
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.measuring.cells import measure_cells, with_measures
 from evoseg_fiji.tissue.model import Tissue
 from evoseg_fiji.tissue.notices import count_statuses
 from evoseg_fiji.tissue.search.evolve import StateStore
-from evoseg_fiji.tissue.search.finals import Growth, check_delivered
+from evoseg_fiji.tissue.search.finals import check_delivered
 from evoseg_fiji.tissue.search.runner import Resources
 from evoseg_fiji.tissue.search.surfaces import find_surfaces
-from evoseg_fiji.tissue.seeding import find_seeds
 from evoseg_fiji.tissue.settings import SegmentSettings
-from evoseg_fiji.tissue.stages import choose_stages
+from evoseg_fiji.tissue.stages import Stages, choose_stages
 
-LIBRARIES = ("evoseg-fiji", "numpy", "scipy", "scikit-image")
+
+class Survey(NamedTuple):
+    """What is known about a stack before any surface is grown."""
+
+    coverage: Coverage
+    stages: Stages
+    """Open on the part that holds data; `coverage` leads from there to the stack and back."""
+
+
+def survey_stack(
+    stack: Stack,
+    settings: SegmentSettings,
+    seeds: Seeds | None = None,
+    lumen: Array | None = None,
+    *,
+    cell_size: float | None = None,
+    progress: OnProgress = silent,
+) -> Survey:
+    """Find the part of a stack that holds data and, unless the method is raw, its evidence.
+
+    Parameters
+    ----------
+    stack, settings, seeds, lumen, progress
+        As for `segment_stack`.
+    cell_size
+        A typical cell's diameter in xy pixels, such as another frame's `record["cell_size"]`.
+    """
+    check_scale(stack.name, stack.data.shape, stack.z_scale)
+    coverage, poll = find_coverage(stack, seeds), partial(progress, Progress("Finding membranes"))
+    lumen = None if lumen is None else lumen[coverage.box] != 0
+    seeds = None if seeds is None else coverage.crop_seeds(seeds)
+    stages = choose_stages(coverage.crop(stack), settings, seeds, lumen, cell_size, poll)
+    return Survey(coverage, stages)
 
 
 def segment_stack(
@@ -35,6 +68,7 @@ def segment_stack(
     truth: Array | None = None,
     lumen: Array | None = None,
     channels: dict[int, Array] | None = None,
+    survey: Survey | None = None,
     resources: Resources | None = None,
     progress: OnProgress = silent,
     checkpoint: StateStore | None = None,
@@ -54,6 +88,8 @@ def segment_stack(
         are only reported on, and a mask of the lumen.
     channels
         Images by their number, whose mean intensities in each cell are measured.
+    survey
+        That of `survey_stack` for the same stack, settings and lumen, to save making it again.
     resources
         A live Fiji, worker processes or a cluster.
     progress
@@ -75,44 +111,41 @@ def segment_stack(
     8
     """
     started, settings = time.perf_counter(), settings or SegmentSettings()
-    stages = choose_stages(settings)
-    check_scale(stack.name, stack.data.shape, stack.z_scale)
-    coverage = find_coverage(stack, seeds)
-    image = coverage.crop(stack)
+    coverage, stages = survey or survey_stack(stack, settings, seeds, lumen, progress=progress)
 
     progress(Progress("Finding seeds" if seeds is None else "Checking seeds"))
     if seeds is None:
         nuclei = None if nuclei is None else coverage.crop(replace(stack, data=nuclei)).data
-        seeds = find_seeds(image, nuclei)
+        seeds = stages.find_seeds(nuclei)
         double_of = np.zeros(len(seeds), int)
     else:
-        seeds, double_of = stages.fit_seeds(image, coverage.crop_seeds(seeds))
-    problem = stages.problem(image, seeds, float(np.median(seeds.radii)), settings)
-    problem = replace(problem, seeds=seeds.take(double_of == 0))
+        seeds, double_of = stages.fit_seeds(coverage.crop_seeds(seeds))
     for row in np.flatnonzero(double_of)[:10]:
         notice = f"Seed {seeds.ids[row]} is in the cell of seed {double_of[row]}; it is left out."
         progress(Progress("Preparing", notice=notice))
 
+    strategy = stages.strategy(seeds.take(double_of == 0), settings)
     cropped_truth = None if truth is None else truth[coverage.box]
-    params, run, growth, search, record = find_surfaces(
-        problem,
-        stages.strategy(problem),
-        stages.repair,
-        cropped_truth,
-        resources or Resources(),
-        progress,
-        checkpoint,
+    run, growth, search, record = find_surfaces(
+        strategy, cropped_truth, resources or Resources(), progress, checkpoint
     )
-    labels = coverage.restore(stages.label(problem, growth))
+    problem, params = strategy.problem, growth.genes.params
+    labels, confidence, lumen_doubt, guide = stages.label(problem, growth)
+    labels, no_data = coverage.restore(labels), coverage.no_data()
+    if lumen is not None and guide is not None:
+        labels[lumen != 0] = 0
     check_delivered(problem, params, run, bool(labels.any()))
 
-    no_data = coverage.no_data()
     measures = measure_cells(
-        replace(stack, data=labels), lumen=lumen, no_data=no_data, channels=channels
+        replace(stack, data=labels),
+        lumen=lumen,
+        lumen_doubt=lumen_doubt if lumen is None else 0,
+        no_data=no_data,
+        channels=channels,
     )
-    cells = _cell_table(seeds, double_of, growth, measures.cells)
+    cells = _cell_table(seeds, double_of, confidence, growth.regrown, measures.cells)
     record |= {
-        "blur_zyx": stages.blur(stack, problem.radius),
+        "cell_size": stages.cell_size,
         "seed_radius": problem.radius,
         "z_scale": stack.z_scale,
         "pixel_size": stack.pixel_size,
@@ -136,6 +169,7 @@ def segment_stack(
         record=record,
         truth=truth,
         lumen=lumen,
+        evidence=None if guide is None else coverage.restore(guide),
         no_data=no_data,
         channels=channels or {},
         sides=measures.sides,
@@ -143,11 +177,10 @@ def segment_stack(
 
 
 def _cell_table(
-    seeds: Seeds, double_of: Array, growth: Growth, measures: pd.DataFrame
+    seeds: Seeds, double_of: Array, confidence: Array, resized: Array, measures: pd.DataFrame
 ) -> pd.DataFrame:
     trust, regrown, grown = np.zeros(len(seeds)), np.zeros(len(seeds), bool), double_of == 0
-    trust[grown] = confidence(growth.scores.support, growth.scores.volume)
-    regrown[grown] = growth.regrown
+    trust[grown], regrown[grown] = confidence, resized
     lost = ~np.isin(seeds.ids, measures["label"])
     flags = [~grown, lost, trust < DOUBTFUL]
     columns = {

@@ -110,12 +110,14 @@ class SegmentSettings:
     """Pin the pressure F_pressure."""
     range: Annotated[float, Field(gt=0, le=LONGEST_RANGE)] | None = None
     """Pin the search range, in D_0."""
+    trust: Share | None = None
+    """Pin how far the surfels follow the network (1) and not the image itself (0)."""
     start_from: tuple[PositiveFloat, float, PositiveFloat] | None = None
     """D_0, pressure and range at which the search starts."""
     steps: NonNegativeInt = 600
-    """Growth steps of one run, unless it converges earlier."""
+    """The most growth steps of one run. The default search finds how many are needed."""
     raw: bool = False
-    """Give exactly the inside of the surfaces: no seed changes, filters, gap closing or repair."""
+    """Give exactly the inside of the surfaces: no network, seed changes or filling."""
     generations: PositiveInt | None = None
     """The most generations. Default: 10, or 100 with the paper preset."""
     population: Annotated[int, Field(ge=2)] | None = None

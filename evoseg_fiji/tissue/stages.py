@@ -1,77 +1,166 @@
-"""The one choice of stages: the default, `--raw`, or the paper's."""
+"""The one choice of stages: the default, `--raw`, or the paper's.
+
+Each is opened on the part of a stack that holds data, and works in that part's frame.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.engines.binned import Binned
-from evoseg_fiji.tissue.labelling.borders import finished_labels
+from evoseg_fiji.engines.protocol import Poll
+from evoseg_fiji.tissue.evidence.maps import Evidence, find_evidence
+from evoseg_fiji.tissue.labelling.confidence import confidence
+from evoseg_fiji.tissue.labelling.filling import (
+    clear_lumen,
+    draw_cells,
+    fill_tissue,
+    inside_surfaces,
+)
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
-from evoseg_fiji.tissue.search.finals import Growth, repair_cells
+from evoseg_fiji.tissue.lumen import settle_lumen
+from evoseg_fiji.tissue.search.finals import Growth
 from evoseg_fiji.tissue.search.fitness import MEMBRANE_OFFSET, RidgeFitness
+from evoseg_fiji.tissue.search.guide import EVEN, Guide
 from evoseg_fiji.tissue.search.problem import VIABLE_RADIUS, Problem
-from evoseg_fiji.tissue.search.smoothing import blur_sigmas, smoothed
-from evoseg_fiji.tissue.search.strategies import GuidedSearch, PaperSearch, Strategy
-from evoseg_fiji.tissue.seeding import size_seeds, tidy_seeds
+from evoseg_fiji.tissue.search.smoothing import smoothed
+from evoseg_fiji.tissue.search.strategies import GuidedSearch, PaperSearch, RawSearch, Strategy
+from evoseg_fiji.tissue.seeding import placing
+from evoseg_fiji.tissue.seeding.partition import partition
+from evoseg_fiji.tissue.seeding.plain import find_plain_seeds
+from evoseg_fiji.tissue.seeding.sizing import size_seeds
 from evoseg_fiji.tissue.settings import SegmentSettings
 
 
-@dataclass(frozen=True)
-class Stages:
+class Labelled(NamedTuple):
+    """The cells of a `Growth`, in the shape of the stack."""
+
+    labels: Array
+    confidence: Array
+    """For each grown seed, from 0 to 1."""
+    lumen_doubt: float = 0.0
+    guide: Array | None = None
+    """What the surfels saw, if that was not the stack itself."""
+
+
+class Stages(Protocol):
     """The steps in which the methods differ."""
 
-    fit_seeds: Callable[[Stack, Seeds], tuple[Seeds, Array]]
-    """The user's seeds as they are grown, and for each the id of the seed it doubles, or 0."""
-    problem: Callable[[Stack, Seeds, float, SegmentSettings], Problem]
-    strategy: Callable[[Problem], Strategy]
-    repair: Callable[..., Growth]
-    label: Callable[[Problem, Growth], Array]
-    blur: Callable[[Stack, float], tuple[float, float, float] | None]
-    """What was done to the image that the surfels see."""
+    @property
+    def cell_size(self) -> float | None:
+        """The diameter, in xy pixels, at which the network saw the cells."""
+
+    def find_seeds(self, nuclei: Array | None) -> Seeds:
+        """One seed in each cell."""
+
+    def fit_seeds(self, seeds: Seeds) -> tuple[Seeds, Array]:
+        """The user's seeds as they are grown, and for each the id of the one it doubles, or 0."""
+
+    def sketch(self, seeds: Seeds) -> Array | None:
+        """Rough labels with no surfaces grown, if there is evidence. Row k has the label k + 1."""
+
+    def strategy(self, seeds: Seeds, settings: SegmentSettings) -> Strategy:
+        """The search on these seeds, which each have a radius."""
+
+    def label(self, problem: Problem, growth: Growth) -> Labelled:
+        """The cells of the final surfaces."""
 
 
-def choose_stages(settings: SegmentSettings) -> Stages:
-    """The stages that `preset` and `raw` stand for."""
-    if settings.preset == "paper":
-        return PAPER
-    return RAW if settings.raw else DEFAULT
+def choose_stages(
+    stack: Stack,
+    settings: SegmentSettings,
+    seeds: Seeds | None = None,
+    lumen: Array | None = None,
+    cell_size: float | None = None,
+    poll: Poll = lambda: None,
+) -> Stages:
+    """The stages that `preset` and `raw` stand for. For the default, this runs the network."""
+    if settings.preset == "paper" or settings.raw:
+        return RawStages(stack, PaperSearch if settings.preset == "paper" else RawSearch)
+    evidence = find_evidence(stack, cell_size, poll)
+    return LearnedStages(stack, *settle_lumen(evidence, stack, seeds, lumen))
 
 
-def _filtered(stack: Stack, seeds: Seeds, radius: float, settings: SegmentSettings) -> Problem:
-    fitness = RidgeFitness.around(smoothed(stack, radius, binning=True), seeds, radius)
+@dataclass(frozen=True)
+class LearnedStages:
+    """Seeds, surfels, fitness, labels and confidence all read one evidence."""
 
-    def image_for(engine: str) -> Binned:
-        """LimeSeg gets full size, so that its dialog can repeat the run."""
-        return smoothed(stack, radius, binning=False) if engine == "limeseg" else fitness.image
+    stack: Stack
+    evidence: Evidence
+    lumen_doubt: float = 0.0
 
-    return Problem(
-        stack, settings, seeds, radius, fitness, image_for, VIABLE_RADIUS, MEMBRANE_OFFSET
-    )
+    @property
+    def cell_size(self) -> float:
+        return self.evidence.cell_size
+
+    def find_seeds(self, nuclei: Array | None) -> Seeds:
+        return placing.find_seeds(self.evidence, self.stack, nuclei)
+
+    def fit_seeds(self, seeds: Seeds) -> tuple[Seeds, Array]:
+        return placing.tidy_seeds(self.evidence, self.stack, seeds)
+
+    def sketch(self, seeds: Seeds) -> Array:
+        basins, zoom = partition(self.evidence, seeds), self.evidence.grid.zoom
+        basins[basins > len(seeds)] = 0
+        for axis, size in enumerate(self.stack.data.shape):
+            basins = basins.take(
+                ((np.arange(size) + 0.5) / zoom[axis]).astype(int), axis, None, "clip"
+            )
+        return basins
+
+    def strategy(self, seeds: Seeds, settings: SegmentSettings) -> Strategy:
+        guide, radius = Guide.of(self.stack, self.evidence), float(np.median(seeds.radii))
+        fitness = RidgeFitness.around(guide.mixed(EVEN), seeds, radius)
+        facts = seeds, radius, fitness, guide, VIABLE_RADIUS, MEMBRANE_OFFSET
+        return GuidedSearch(Problem(self.stack, settings, *facts))
+
+    def label(self, problem: Problem, growth: Growth) -> Labelled:
+        evidence, seeds, even = self.evidence, problem.seeds, problem.fitness.image
+        inside = inside_surfaces(growth.runs, self.stack, even)
+        basins = partition(evidence, seeds)
+        filled = fill_tissue(inside, basins, seeds, evidence)
+        trust = confidence(filled, inside, basins, seeds, evidence)
+        clear_lumen(filled, evidence.lumen > 127)
+        return Labelled(
+            draw_cells(filled, evidence, self.stack.data.shape),
+            trust,
+            self.lumen_doubt,
+            problem.image("limeseg", growth.genes.trust).stack.data,
+        )
 
 
-def _unfiltered(stack: Stack, seeds: Seeds, radius: float, settings: SegmentSettings) -> Problem:
-    problem = _filtered(stack, seeds, radius, settings)
-    return replace(problem, image_for=lambda _: Binned(stack), least_radius=0, gap=0)
+@dataclass(frozen=True)
+class RawStages:
+    """LimeSeg as it is: no network, filter or seed change, and the bare inside of the surfaces."""
+
+    stack: Stack
+    search: Callable[[Problem], Strategy]
+    cell_size = None
+
+    def find_seeds(self, nuclei: Array | None) -> Seeds:
+        return find_plain_seeds(self.stack, nuclei)
+
+    def fit_seeds(self, seeds: Seeds) -> tuple[Seeds, Array]:
+        return size_seeds(self.stack, seeds), np.zeros(len(seeds), int)
+
+    def sketch(self, seeds: Seeds) -> None:
+        return None
+
+    def strategy(self, seeds: Seeds, settings: SegmentSettings) -> Strategy:
+        radius = float(np.median(seeds.radii))
+        fitness = RidgeFitness.around(smoothed(self.stack, radius, binning=True), seeds, radius)
+        image = partial(_unfiltered, self.stack)
+        return self.search(Problem(self.stack, settings, seeds, radius, fitness, image, 0, 0))
+
+    def label(self, problem: Problem, growth: Growth) -> Labelled:
+        (surfaces, d0), stack = growth.runs[0], self.stack
+        labels = surfaces_to_labels(surfaces, stack.data.shape, stack.z_scale, d0=d0)
+        return Labelled(labels, growth.scores.support)
 
 
-def _inside(problem: Problem, growth: Growth) -> Array:
-    (surfaces, d0), stack = growth.runs[0], problem.stack
-    return surfaces_to_labels(surfaces, stack.data.shape, stack.z_scale, d0=d0)
-
-
-def _finished(problem: Problem, growth: Growth) -> Array:
-    return finished_labels(growth.runs, problem.stack, problem.fitness.image, problem.radius)
-
-
-DEFAULT = Stages(tidy_seeds, _filtered, GuidedSearch, repair_cells, _finished, blur_sigmas)
-RAW = Stages(
-    fit_seeds=lambda stack, seeds: (size_seeds(stack, seeds), np.zeros(len(seeds), int)),
-    problem=_unfiltered,
-    strategy=GuidedSearch,
-    repair=lambda growth, *_: growth,
-    label=_inside,
-    blur=lambda *_: None,
-)
-PAPER = replace(RAW, strategy=PaperSearch)
+def _unfiltered(stack: Stack, engine: str, trust: float) -> Binned:
+    return Binned(stack)

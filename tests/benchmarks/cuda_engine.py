@@ -15,11 +15,11 @@ import numpy as np
 from stacks import STACKS, problem_of
 
 import evoseg_fiji as evo
-from evoseg_fiji.core.model import Params
 from evoseg_fiji.engines.binned import BinnedEngine
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
+from evoseg_fiji.tissue.search.problem import Genes
 from evoseg_fiji.tissue.search.runner import Runner
 from evoseg_fiji.tissue.search.strategies import GuidedSearch
 
@@ -33,17 +33,17 @@ def gland():
 def individuals(problem, count):
     """Drawn evenly from the default bounds, with a wider range, and grown from all seeds."""
     random, columns = np.random.default_rng(0), []
-    d0, pressure, reach = GuidedSearch(problem).genes[:3]
+    d0, pressure, reach = GuidedSearch(problem).bounds[:3]
     for gene in (d0, pressure, reach._replace(low=1.5, high=12)):
         spread = np.geomspace if gene.log else np.linspace
         columns.append(random.permutation(spread(gene.low, gene.high, count)).tolist())
-    return [problem.trial(Params(*genes), problem.seeds) for genes in zip(*columns, strict=True)]
+    return [problem.task(Genes(*g, 0.5, 600), problem.seeds) for g in zip(*columns, strict=True)]
 
 
 def speed(name):
     """Both engines get the same work, which the cuda engine counts."""
     problem = gland()
-    image, trials = problem.image_for(name), individuals(problem, 50)
+    image, trials = problem.image(name, 0.5), [task.trial for task in individuals(problem, 50)]
     started = time.perf_counter()
     with closing(open_engine(name, image.stack)) as engine:
         binned = BinnedEngine(engine, image)

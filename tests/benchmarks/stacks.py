@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from evoseg_fiji.io.images import read_label_array, read_stack
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.settings import SegmentSettings
-from evoseg_fiji.tissue.stages import DEFAULT
+from evoseg_fiji.tissue.stages import choose_stages
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 STACKS = DATA / "stacks"
@@ -37,4 +35,5 @@ def load(name):
 def problem_of(name):
     """The stack with its own seeds, ready for runs."""
     stack, _, seeds = load(name)
-    return DEFAULT.problem(stack, seeds, float(np.median(seeds.radii)), SegmentSettings())
+    settings = SegmentSettings()
+    return choose_stages(stack, settings).strategy(seeds, settings).problem

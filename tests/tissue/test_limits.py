@@ -33,7 +33,9 @@ def test_the_empty_corners_of_a_rotated_stack_lose_no_cell(tube):
     data = ndimage.rotate(tube.stack.data, 30, (1, 2), order=1)
     truth = ndimage.rotate(tube.truth, 30, (1, 2), order=0)
     result = evo.segment(replace(tube.stack, data=data), **PINNED)
-    assert compare_labels(result.labels, truth).cells > 0.78
+    upright = compare_labels(evo.segment(tube.stack, **PINNED).labels, tube.truth)
+    assert compare_labels(result.labels, truth).cells > 0.85 * upright.cells
+    assert len(result.cells) == 8
     assert not result.labels[data == 0].any()
 
 

@@ -14,7 +14,6 @@ from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.pipeline import segment_stack
 from evoseg_fiji.tissue.search import runner
-from evoseg_fiji.tissue.search.problem import Problem
 from evoseg_fiji.tissue.search.runner import Runner
 from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
 
@@ -88,7 +87,7 @@ def test_another_random_seed_tries_other_individuals(tube, result):
 
 
 def test_pinning_the_winner_repeats_the_result_with_no_search(tube, result):
-    again = evo.segment(tube.stack, tube.seeds, steps=150, **result.params._asdict())
+    again = evo.segment(tube.stack, tube.seeds, **result.record["genes"])
     assert again.record["evaluations"] == 1
     assert again.history.empty
     np.testing.assert_array_equal(again.labels, result.labels)
@@ -101,12 +100,12 @@ def test_a_pinned_gene_stays_while_the_others_are_searched(tube):
 
 
 def test_raw_keeps_the_seeds_and_the_gaps(tube, result):
-    raw = evo.segment(tube.stack, tube.seeds, raw=True, steps=150, **result.params._asdict())
+    raw = evo.segment(tube.stack, tube.seeds, raw=True, **result.record["genes"])
     np.testing.assert_array_equal(raw.seeds.radii, tube.seeds.radii)
     assert np.count_nonzero(raw.labels) < 0.85 * np.count_nonzero(result.labels)
-    assert "Blur" not in raw.describe()
+    assert raw.evidence is None
     assert f"D_0 {result.params.d0:g}," in result.describe()
-    assert "Gaussian Blur 3D" in result.describe()
+    assert "evidence.tif" in result.describe()
 
 
 @pytest.mark.parametrize(
@@ -163,7 +162,7 @@ def test_a_checkpoint_of_another_search_is_reported_and_not_continued(tube, resu
 
 
 def test_a_second_seed_in_a_cell_keeps_its_row(tube):
-    seeds = tube.seeds.take([0, 1, 1, *range(2, 8)])
+    seeds = replace(tube.seeds.take([0, 1, 1, *range(2, 8)]), ids=np.arange(1, 10))
     result = evo.segment(tube.stack, seeds, d0=1.2, pressure=0.02, range=5, steps=150)
     assert result.cells.loc[2, ["status", "double_of"]].tolist() == ["double", 2]
     assert np.unique(result.labels).tolist() == [0, 1, 2, *range(4, 10)]
@@ -172,7 +171,7 @@ def test_a_second_seed_in_a_cell_keeps_its_row(tube):
 def test_cells_keep_the_ids_of_their_seeds(tube, result):
     ids = np.array([16, 3, 70_000, 5, 8, 1, 40, 41, 2])
     seeds = replace(tube.seeds.take([*range(8), 2]), ids=ids)
-    named = segment_stack(tube.stack, seeds, SegmentSettings(steps=150, **result.params._asdict()))
+    named = segment_stack(tube.stack, seeds, SegmentSettings(**result.record["genes"]))
     assert named.cells["label"].tolist() == ids.tolist()
     assert named.cells["double_of"].iloc[-1] == 70_000
     assert set(named.surfaces.cells) == set(ids[:8])
@@ -183,7 +182,7 @@ def test_individuals_race_on_a_sample_and_the_winner_beats_a_poor_first_guess():
     tube = make_tube(36, cell_size=12)
     options = {"steps": 100, "generations": 2, "population": 4}
     result = evo.segment(tube.stack, tube.seeds, start_from=(1.2, 0.001, 0.5), **options)
-    guess = evo.segment(tube.stack, tube.seeds, **options, **result.record["first_guess"])
+    guess = evo.segment(tube.stack, tube.seeds, **result.record["first_guess"])
     assert result.trials["cells"].max() == result.record["searched_cells"] < 36
     assert len(np.unique(result.surfaces.cells)) == 36
     assert result.record["fitness"] > guess.record["fitness"]
@@ -207,8 +206,8 @@ def test_hybrid_searches_on_our_engine_and_delivers_the_other_ones_run(tube, mon
 
     monkeypatch.setattr(runner, "open_engine", open_engine)
     result = segment_stack(tube.stack, tube.seeds, SegmentSettings(engine="hybrid", **QUICK))
-    assert [name for name, _ in runs[:8]] == ["builtin"] * 6 + ["limeseg"] * 2
-    assert result.params in [params for _, params in runs[6:8]]
+    assert [name for name, _ in runs[:7]] == ["builtin"] * 6 + ["limeseg"]
+    assert result.params == runs[6][1]
     assert compare_labels(result.labels, tube.truth, by_id=True).cells > 0.8
 
 
@@ -216,21 +215,6 @@ def test_a_seed_that_vanishes_keeps_its_row(tube):
     seeds = Seeds(tube.seeds.centres, np.where(np.arange(8) == 3, 0.3, tube.seeds.radii))
     cells = evo.segment(tube.stack, seeds, raw=True, d0=1.2, pressure=0.02, range=5).cells
     assert cells.loc[3, ["label", "status", "confidence"]].tolist() == [4, "lost", 0]
-
-
-def test_a_vanished_cell_is_grown_again(tube, monkeypatch):
-    """The winner is made to lose its first cell."""
-    original = Problem.trial
-
-    def trial(problem, params, seeds, *, racing=False, final=False):
-        trial = original(problem, params, seeds, racing=racing, final=final)
-        radii = np.where((seeds.ids == 1) & (not racing), 0.1, trial.seeds.radii)
-        return replace(trial, seeds=replace(trial.seeds, radii=radii))
-
-    monkeypatch.setattr(Problem, "trial", trial)
-    result = evo.segment(tube.stack, tube.seeds, d0=1.2, pressure=0.02, range=4)
-    assert result.cells["regrown"].tolist() == [True] + [False] * 7
-    assert compare_labels(result.labels, tube.truth, by_id=True).jaccards[0] > 0.8
 
 
 def test_cells_grown_on_noise_are_all_doubted(tube):
@@ -275,7 +259,7 @@ def test_an_engine_that_cannot_run_is_not_swapped(tube):
 
 def test_saving_writes_every_file(result, tmp_path):
     folder = result.save(tmp_path)
-    names = "labels.tif cells.csv history.csv report.html seeds.zip limeseg meshes result.json"
+    names = "labels.tif evidence.tif cells.csv report.html seeds.zip limeseg meshes result.json"
     assert set(names.split()) <= {path.name for path in folder.iterdir()}
     np.testing.assert_array_equal(tifffile.imread(folder / "labels.tif"), result.labels)
     record = json.loads((folder / "result.json").read_text())

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evoseg_fiji.core.model import Params, Seeds, Stack, Surfaces
-from evoseg_fiji.engines.binned import Binned
-from evoseg_fiji.tissue.labelling.borders import clear_lumen, close_slits, on_membrane
+from evoseg_fiji.tissue.labelling.borders import on_membrane
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels, surfel_spacing
 from evoseg_fiji.tissue.search.fitness import RidgeFitness, volume_times_count
 from evoseg_fiji.tissue.search.smoothing import smoothed
@@ -113,22 +112,6 @@ def test_the_papers_fitness_is_normalised_over_the_generation():
 def test_borders_move_to_half_a_voxel_beyond_the_membrane(start):
     moved = on_membrane(sphere(MIDDLE, start, d0=2), 2, shells(12))
     assert np.linalg.norm(moved.positions - 20, axis=1).mean() == pytest.approx(12.5, abs=0.3)
-
-
-def test_only_narrow_gaps_between_different_cells_are_closed():
-    labels = np.array([[[1, 0, 0, 2, 0, 2, 0, 0, 0, 3, 0]]], np.uint16)
-    close_slits(labels, (1, 1, 1), 2)
-    assert labels.ravel().tolist() == [1, 1, 2, 2, 0, 2, 0, 0, 0, 3, 0]
-
-
-def test_a_large_glaring_body_is_taken_from_the_cells_but_a_speck_is_not():
-    image = shells(12).data.copy()
-    image[:, :, 26:], image[20, 20, 20] = 5000, 5000
-    labels = (distances() < 12).astype(np.uint16)
-    labels[:, :, 26:] = 1
-    clear_lumen(labels, sphere(MIDDLE, 12), Binned(Stack(image, 1)), 8)
-    assert not labels[:, :, 26:].any()
-    assert labels[distances() < 5].all()
 
 
 def test_binning_keeps_positions_in_place():

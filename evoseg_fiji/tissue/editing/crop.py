@@ -186,5 +186,5 @@ class Crop:
     def _unbinned(self, volume: Array) -> Array:
         for axis, factor in enumerate(self.guide.factors):
             if factor > 1:
-                volume = volume.take(np.arange(self.labels.shape[axis]) // factor, axis)
+                volume = volume.take(np.arange(self.labels.shape[axis]) // int(factor), axis)
         return volume

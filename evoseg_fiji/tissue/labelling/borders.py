@@ -1,16 +1,11 @@
-"""From surfaces to finished labels: borders moved onto the membrane, and gaps closed."""
-
-import math
+"""Moving surfaces onto the membrane, as the stack itself shows it."""
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.spatial import KDTree
 
-from evoseg_fiji.core.jit import kernel
 from evoseg_fiji.core.model import Array, Stack, Surfaces
 from evoseg_fiji.engines.binned import Binned
-from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
-from evoseg_fiji.tissue.search.fitness import FLANK
 
 OFFSETS = np.linspace(-0.5, 1.5, 17, dtype=np.float32)
 """Where the membrane is sought along a surfel's normal, in d0."""
@@ -20,12 +15,6 @@ STIFFNESS = 2.0
 """The share of a cell's membrane contrast that it costs to move one d0 from the expected place."""
 RIM = 0.5
 """A border goes this far beyond the membrane's centre, in voxels, to take in the voxels on it."""
-SLIT = 0.75
-"""Gaps between two cells up to this many d0 wide are shared out."""
-GLARE = 3.0
-"""Times a cell's own membrane contrast."""
-LEAST_LUMEN = 0.3
-"""In typical cell volumes."""
 
 
 def _cell_medians(values: Array, cells: Array) -> Array:
@@ -57,63 +46,3 @@ def on_membrane(surfaces: Surfaces, d0: float, stack: Stack) -> Surfaces:
     shifts = average @ OFFSETS[profiles.argmax(1)] * d0
     shifts += RIM * np.linalg.norm(normals * np.array(stack.spacing[::-1], np.float32), axis=1)
     return Surfaces(positions + shifts[:, None] * normals, normals, cells)
-
-
-@kernel
-def _close_slits(lines: Array, widest: int) -> None:
-    """Along axis 1, split each short run of background between two different cells."""
-    outer, length, inner = lines.shape
-    last = np.empty(inner, np.int64)
-    for a in range(outer):
-        last[:] = -widest - 2
-        for b in range(length):
-            for c in range(inner):
-                if lines[a, b, c]:
-                    before = last[c]
-                    if 1 < b - before <= widest + 1 and lines[a, before, c] != lines[a, b, c]:
-                        for k in range(before + 1, b):
-                            lines[a, k, c] = lines[a, before if 2 * k < before + b else b, c]
-                    last[c] = b
-
-
-def close_slits(labels: Array, spacing: tuple[float, float, float], width: float) -> None:
-    """Make neighbours touch across gaps of up to `width` xy pixels, or one pixel."""
-    for axis, size in enumerate(spacing):
-        lines = labels.reshape(math.prod(labels.shape[:axis]), labels.shape[axis], -1)
-        _close_slits(lines, int(max(width, 1) / size))
-
-
-def clear_lumen(labels: Array, surfaces: Surfaces, blurred: Binned, radius: float) -> None:
-    """Take from the cells any large body that is far brighter than their membranes.
-
-    A narrow lumen lined with stained microvilli looks like one thick membrane, and cells would
-    otherwise grow to its middle.
-    """
-    positions, cells = surfaces.positions, surfaces.cells
-    inner = _cell_medians(blurred.sample(positions - FLANK * radius * surfaces.normals), cells)
-    membrane = _cell_medians(blurred.sample(positions), cells)
-    limits = np.where(membrane > inner, inner + GLARE * (membrane - inner), np.inf)
-    owners = labels[tuple(slice(None, None, factor) for factor in blurred.factors)]
-    bodies, _ = ndimage.label(blurred.stack.data > limits.astype(np.float32)[owners])
-    volumes = np.bincount(owners.ravel(), minlength=2)[1:]
-    large = np.bincount(bodies.ravel()) > LEAST_LUMEN * np.median(volumes)
-    large[0] = False
-    if large.any():
-        fz, fy, fx = blurred.factors
-        rows, columns = np.ogrid[: labels.shape[1], : labels.shape[2]]
-        for z, plane in enumerate(labels):
-            plane[large[bodies[z // fz]][rows // fy, columns // fx]] = 0
-
-
-def finished_labels(
-    runs: list[tuple[Surfaces, float]], stack: Stack, blurred: Binned, radius: float
-) -> Array:
-    """The labels of one or more runs, each with its d0. A later run's cells lie on top."""
-    moved = [on_membrane(surfaces, d0, stack) for surfaces, d0 in runs]
-    labels = surfaces_to_labels(moved[0], stack.data.shape, stack.z_scale, d0=runs[0][1])
-    for surfaces, (_, d0) in zip(moved[1:], runs[1:], strict=True):
-        top = surfaces_to_labels(surfaces, stack.data.shape, stack.z_scale, d0=d0)
-        np.copyto(labels, top, where=top > 0)
-    close_slits(labels, stack.spacing, SLIT * runs[0][1])
-    clear_lumen(labels, Surfaces.joined(moved), blurred, radius)
-    return labels

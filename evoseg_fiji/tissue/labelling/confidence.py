@@ -1,19 +1,55 @@
 """How far each cell can be trusted."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.model import Array, Seeds
+from evoseg_fiji.core.regions import cell_boxes, widened
+from evoseg_fiji.tissue.evidence.maps import Evidence
+from evoseg_fiji.tissue.labelling.filling import dilated
 
 DOUBTFUL = 0.7
 """Cells with a lower confidence are flagged."""
+CLEAR = 0.78
+"""By how much the membrane map of a flawless cell is higher on its border than inside it."""
+SMALL = 0.7
+"""A cell with less than this share of its neighbours' volume may be a fragment."""
+NEIGHBOURS = 8
 
 
-def confidence(support: Array, volumes: Array) -> Array:
-    """From 0 to 1: the share of a cell's surface on a membrane, lowered for an unusual volume.
+def confidence(
+    filled: Array, inside: Array, basins: Array, seeds: Seeds, evidence: Evidence
+) -> Array:
+    """Judge each cell: clarity × sqrt(agreement × size), from 0 to 1.
 
-    Volumes within a factor of 2 of the median cost nothing; a factor of 4 halves it.
+    Clarity is the membrane on its border minus that within it, which a wrong split and a wrong
+    merge both lower. Agreement is the Jaccard index of its surface and its basin, which are found
+    independently. Size is 1 unless it is much smaller than its neighbours.
+
+    Parameters
+    ----------
+    filled, inside, basins
+        On the evidence's grid: the finished cells, their surfaces' insides, and the partition.
+    seeds, evidence
+        What those were made from.
+
+    Returns
+    -------
+    ndarray
+        For each seed; 0 if its cell is lost.
     """
-    if not (alive := volumes > 0).any():
-        return np.zeros(len(alive))
-    ratio = volumes.clip(1e-9) / np.median(volumes[alive])
-    return np.asarray(support * np.minimum(2 * np.minimum(ratio, 1 / ratio), 1))
+    (clarity, agreement, volumes), boxes = np.zeros((3, len(seeds))), cell_boxes(filled.clip(0))
+    for row, label in enumerate(seeds.ids.tolist()):
+        if label in boxes:
+            box = widened(boxes[label], np.full(3, 3))
+            cell, membrane = filled[box] == label, evidence.membrane[box]
+            border, core = cell & dilated(~cell, 1), ~dilated(~cell, 2)
+            if border.any() and core.any():
+                clarity[row] = (membrane[border].mean() - membrane[core].mean()) / 255
+            surface, basin = inside[box] == label, basins[box] == row + 1
+            agreement[row] = (surface & basin).sum() / max((surface | basin).sum(), 1)
+            volumes[row] = cell.sum()
+    points = evidence.grid.from_stack(seeds.centres)
+    nearest = KDTree(points).query(points, range(1, min(NEIGHBOURS + 1, len(seeds)) + 1))[1]
+    size = (volumes / (SMALL * np.median(volumes[nearest], axis=1)).clip(1)).clip(0, 1)
+    return np.asarray((clarity / CLEAR * np.sqrt(agreement * size)).clip(0, 1))

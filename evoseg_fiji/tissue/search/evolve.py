@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from evoseg_fiji.core.errors import EngineError
-from evoseg_fiji.core.model import Params
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.engines.protocol import Poll
+from evoseg_fiji.tissue.search.problem import Genes
 from evoseg_fiji.tissue.search.runner import Runner, Score, Scored
 from evoseg_fiji.tissue.search.strategies import Strategy
 
-SEARCH_VERSION = 2
+SEARCH_VERSION = 3
 """To be raised whenever the same individual would get another score."""
-HISTORY_COLUMNS = ["generation", "evaluations", "best_fitness", "mean_fitness", *Params._fields]
-TRIAL_COLUMNS = ["generation", *Params._fields, "fitness", "ending", "steps", "surfels", "cells"]
+HISTORY_COLUMNS = ["generation", "evaluations", "best_fitness", "mean_fitness", *Genes._fields]
+TRIAL_COLUMNS = ["generation", *Genes._fields[:3], "fitness", "ending", "steps", "surfels", "cells"]
 
 
 class StateStore(Protocol):
@@ -33,7 +33,7 @@ class Evaluation(NamedTuple):
     """One individual's run. The checkpoint is the list of these."""
 
     generation: int
-    params: Params
+    genes: Genes
     score: Score
 
 
@@ -42,19 +42,19 @@ class Search:
     """What a search has found so far."""
 
     evaluations: list[Evaluation] = field(default_factory=list)
-    scores: dict[Params, Score] = field(default_factory=dict)
+    scores: dict[Genes, Score] = field(default_factory=dict)
     """Each individual's latest."""
-    fitnesses: dict[tuple[int, Params], float] = field(default_factory=dict)
+    fitnesses: dict[tuple[int, Genes], float] = field(default_factory=dict)
     """By generation and individual, once the generation is whole."""
     generations: list[dict[str, float]] = field(default_factory=list)
-    best_run: tuple[Params, Scored] | None = None
+    best_run: tuple[Genes, Scored] | None = None
     """The best run whose surfaces are at hand; a resumed search may lack them."""
     complete: bool = True
     resumed_from: int = 0
 
-    def ranking(self) -> list[Params]:
+    def ranking(self) -> list[Genes]:
         """The individuals, best first. Of equals, the earlier comes first."""
-        return sorted(self.scores, key=lambda params: -self.scores[params].value)
+        return sorted(self.scores, key=lambda genes: -self.scores[genes].value)
 
     def history(self) -> pd.DataFrame:
         """One row per generation."""
@@ -63,10 +63,10 @@ class Search:
     def trials(self) -> pd.DataFrame:
         """One row per evaluation."""
         rows = [
-            (g, *p, self.fitnesses.get((g, p), np.nan), s.ending, s.steps, s.surfels, s.cells)
+            {**p._asdict(), **s._asdict(), "generation": g, "fitness": self.fitnesses.get((g, p))}
             for g, p, s in self.evaluations
         ]
-        return pd.DataFrame(rows, columns=TRIAL_COLUMNS)
+        return pd.DataFrame(rows, columns=[*TRIAL_COLUMNS, "trust"]).astype({"fitness": float})
 
 
 def evolve(
@@ -80,7 +80,7 @@ def evolve(
     Parameters
     ----------
     strategy
-        A fresh `GuidedSearch` or `PaperSearch`.
+        One that has not been used.
     runner
         The engine, open on the strategy's problem.
     progress
@@ -95,7 +95,7 @@ def evolve(
     """
     state, known = checkpoint.load() if checkpoint else None, {}
     if state and state.get("search") == SEARCH_VERSION:
-        known = {(g, Params(**params)): Score(**score) for g, params, score in state["entries"]}
+        known = {(g, Genes(**genes)): Score(**score) for g, genes, score in state["entries"]}
     elif state:
         notice = (
             "The checkpoint is from another version of the search, so the search starts afresh."
@@ -105,7 +105,7 @@ def evolve(
     started, resumed, total = time.perf_counter(), len(known), strategy.generations
     try:
         for generation in range(1, total + 1):
-            if not (individuals := [Params(*genotype) for genotype in strategy.optimiser.ask()]):
+            if not (individuals := list(map(strategy.decode, strategy.optimiser.ask()))):
                 break
             left = None
             if fresh := len(known) - resumed:
@@ -131,38 +131,38 @@ def _evaluate(
     strategy: Strategy,
     runner: Runner,
     generation: int,
-    individuals: list[Params],
-    known: dict[tuple[int, Params], Score],
+    individuals: list[Genes],
+    known: dict[tuple[int, Genes], Score],
     poll: Poll,
 ) -> None:
     """Run the individuals that are new, or that may now grow for longer than before."""
-    scores, trials = search.scores, {p: strategy.trial(p, generation) for p in individuals}
+    scores, tasks = search.scores, {p: strategy.task(p, generation) for p in individuals}
     wanted = [
-        params
-        for params, trial in trials.items()
-        if (old := scores.get(params)) is None
-        or (old.ending in ("steps", "time") and old.steps < trial.steps)
+        genes
+        for genes, task in tasks.items()
+        if (old := scores.get(genes)) is None
+        or (old.ending in ("steps", "time") and old.steps < task.trial.steps)
     ]
     for start in range(0, len(wanted), runner.at_once):
         some = wanted[start : start + runner.at_once]
-        missing = [params for params in some if (generation, params) not in known]
-        results = runner.run([trials[params] for params in missing], poll)
-        for params, result in zip(missing, results, strict=True):
-            known[generation, params] = result.score
+        missing = [genes for genes in some if (generation, genes) not in known]
+        results = runner.run([tasks[genes] for genes in missing], poll)
+        for genes, result in zip(missing, results, strict=True):
+            known[generation, genes] = result.score
             if search.best_run is None or result.score.value > search.best_run[1].score.value:
-                search.best_run = params, result
-        for params in some:
-            scores[params] = known[generation, params]
-            search.evaluations.append(Evaluation(generation, params, scores[params]))
+                search.best_run = genes, result
+        for genes in some:
+            scores[genes] = known[generation, genes]
+            search.evaluations.append(Evaluation(generation, genes, scores[genes]))
     if all(score.ending == "failed" for score in scores.values()):
         raise EngineError(f"Every run failed. The first: {search.evaluations[0].score.error}")
 
 
 def _record(
-    search: Search, strategy: Strategy, generation: int, individuals: list[Params]
+    search: Search, strategy: Strategy, generation: int, individuals: list[Genes]
 ) -> list[float]:
     """Add the generation to the history, and return its fitnesses."""
-    scores = [search.scores[params] for params in individuals]
+    scores = [search.scores[genes] for genes in individuals]
     fitnesses: list[float] = strategy.fitnesses(scores).tolist()
     search.fitnesses |= {(generation, p): f for p, f in zip(individuals, fitnesses, strict=True)}
     if strategy.by_volume:  # the fitness is relative to its generation

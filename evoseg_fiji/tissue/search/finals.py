@@ -1,4 +1,4 @@
-"""Growing all the cells with the search's best parameters, and the poor ones again."""
+"""Growing all the cells with the winning genes, and those of unusual size with their own."""
 
 from typing import NamedTuple
 
@@ -10,24 +10,21 @@ from evoseg_fiji.core.model import Array, Params, Surfaces
 from evoseg_fiji.engines.protocol import Poll
 from evoseg_fiji.tissue.search.evolve import Search
 from evoseg_fiji.tissue.search.fitness import CellScores
-from evoseg_fiji.tissue.search.problem import VIABLE_RADIUS, Problem
+from evoseg_fiji.tissue.search.problem import VIABLE_RADIUS, Genes, Problem
 from evoseg_fiji.tissue.search.runner import Runner, Scored
 from evoseg_fiji.tissue.search.strategies import Strategy
 from evoseg_fiji.tissue.settings import MAX_SURFELS
 
-POOR = 0.75
-"""A cell is grown again if its fitness is below this share of the median."""
-MOST_REGROWN = 0.15
-"""Of all cells, the worst first."""
-GAIN = 1.15
-"""A new surface replaces the old one only if it is this many times as fit."""
-COMPANIONS = 6
-"""Neighbours that grow along, so that a missing membrane still meets another surface."""
+GROUP = 1000
+"""More cells are grown in groups of up to this many, so that memory does not follow the stack."""
+NEIGHBOURHOOD = 5.0
+"""In seed radii. The cells this near to a group grow along with it, so that no seam shows."""
 
 
 class Growth(NamedTuple):
     """The surfaces that the labels are made from."""
 
+    genes: Genes
     runs: list[tuple[Surfaces, float]]
     """Each with its d0. No cell is in two of them."""
     scores: CellScores
@@ -36,22 +33,64 @@ class Growth(NamedTuple):
 
 
 def grow_winner(
-    problem: Problem, strategy: Strategy, search: Search, runner: Runner, poll: Poll
-) -> tuple[Params, Scored]:
-    """The fittest of the search's best individuals, grown from all seeds.
+    strategy: Strategy, search: Search, runner: Runner, poll: Poll
+) -> tuple[Genes, Scored]:
+    """The search's best individual, or else the first guess, grown from all seeds.
 
-    With no evaluations it is the strategy's first guess. A run of the search that was on all the
-    seeds and on the last engine is not made again.
+    A run of the search that was on all the seeds and on the last engine is not made again.
     """
-    finalists = search.ranking()[: strategy.finalists if search.complete else 1] or [strategy.guess]
+    problem, genes = strategy.problem, (search.ranking() or [strategy.guess])[0]
     alike = len(strategy.seeds) == len(problem.seeds) and problem.settings.engine != "hybrid"
-    if alike and search.best_run and search.best_run[0] == finalists[0]:
-        ending = search.best_run[1].score.ending
-        if ending in ("converged", "steps") or (strategy.by_volume and ending != "surfels"):
-            return search.best_run
-    trials = [strategy.final_trial(params, search.scores.get(params)) for params in finalists]
-    results = runner.run(trials, poll)
-    return max(zip(finalists, results, strict=True), key=lambda pair: pair[1].score.value)
+    best = search.best_run
+    if alike and best and best[0] == genes and best[1].score.ending in ("converged", "steps"):
+        return best
+    final = strategy.final_genes(genes, search.scores.get(genes))
+    return genes, _grow(problem, final, np.arange(len(problem.seeds)), runner, poll)
+
+
+def _grow(problem: Problem, genes: Genes, rows: Array, runner: Runner, poll: Poll) -> Scored:
+    """The seeds `rows`, in groups if they are many, as if they were one run."""
+    seeds = problem.seeds.take(rows)
+    if len(seeds) <= GROUP:
+        return runner.run([problem.task(genes, seeds, final=True)], poll)[0]
+    points, reach = seeds.centres * problem.stack.spacing, NEIGHBOURHOOD * problem.radius
+    groups = _groups(points, np.arange(len(seeds)))
+    near = [KDTree(points[group]).query(points, 1, 0, 2, reach)[0] < reach for group in groups]
+    runs = runner.run([problem.task(genes, seeds.take(n), final=True) for n in near], poll)
+    scores, parts = np.zeros((3, len(seeds))), []
+    for group, grown, run in zip(groups, near, runs, strict=True):
+        scores[:, group] = np.array(run.cells)[:, grown.cumsum()[group] - 1]
+        parts.append(run.surfaces.take(np.isin(run.surfaces.cells, seeds.ids[group])))
+    endings = ["converged", "steps", "cells", "time", "surfels", "failed"]
+    worst = max(runs, key=lambda run: endings.index(run.score.ending))
+    surfaces = Surfaces.joined(parts)
+    score = worst.score._replace(surfels=len(surfaces))
+    return Scored(score, CellScores(*scores), surfaces, worst.versions)
+
+
+def _groups(points: Array, rows: Array) -> list[Array]:
+    """Halve the points along their longest side until the parts are small."""
+    if len(rows) <= GROUP:
+        return [rows]
+    ordered = rows[np.argsort(points[rows, np.ptp(points[rows], axis=0).argmax()], kind="stable")]
+    return [group for half in np.array_split(ordered, 2) for group in _groups(points, half)]
+
+
+def regrow_by_size(growth: Growth, strategy: Strategy, runner: Runner, poll: Poll) -> Growth:
+    """Grow cells of unusual size again with a D_0 in proportion, and keep the fitter surface."""
+    problem, scores, regrown = strategy.problem, np.array(growth.scores), growth.regrown.copy()
+    (surfaces, d0), ids, runs = growth.runs[0], problem.seeds.ids, []
+    factors = strategy.size_factors()
+    for factor in np.unique(factors[factors != 1])[::-1].tolist():
+        rows = np.flatnonzero(factors == factor)
+        run = _grow(problem, growth.genes._replace(d0=d0 * factor), rows, runner, poll)
+        if run.score.ending in ("converged", "steps"):
+            won = run.cells.fitness > growth.scores.fitness[rows]
+            scores[:, rows[won]], regrown[rows[won]] = np.array(run.cells)[:, won], True
+            new = run.surfaces.take(np.isin(run.surfaces.cells, ids[rows[won]]))
+            runs.append((new, d0 * factor))
+    kept = surfaces.take(~np.isin(surfaces.cells, ids[regrown])) if regrown.any() else surfaces
+    return Growth(growth.genes, [(kept, d0), *runs], CellScores(*scores), regrown)
 
 
 def check_delivered(problem: Problem, params: Params, run: Scored, has_cells: bool) -> None:
@@ -77,38 +116,3 @@ def check_delivered(problem: Problem, params: Params, run: Scored, has_cells: bo
     raise InputError(
         f"No cell survived with D_0 {params.d0:g} and pressure {params.pressure:g}. {cause}"
     )
-
-
-def repair_cells(
-    growth: Growth, params: Params, problem: Problem, runner: Runner, poll: Poll
-) -> Growth:
-    """`growth`, which is one run, with the poorest cells replaced where another does better."""
-    seeds, fitness = problem.seeds, growth.scores.fitness
-    worst = np.argsort(fitness, kind="stable")[: int(np.ceil(MOST_REGROWN * len(seeds)))]
-    poor = np.sort(worst[fitness[worst] < POOR * np.median(fitness)])
-    if not len(poor):
-        return growth
-    d0, pressure, reach = params
-    others = [  # for a cell that vanished, stalled, leaked or jumped a membrane
-        Params(0.7 * d0, pressure, reach / 0.7),
-        Params(1.3 * d0, 0.033, max(reach, 8)),
-        Params(d0, pressure / 2, max(reach, 6)),
-        Params(d0, 0.033, reach / 2),
-    ]
-    points = seeds.centres * problem.stack.spacing
-    group = np.union1d(poor, KDTree(points).query(points[poor], min(COMPANIONS + 1, len(seeds)))[1])
-    trials = [problem.trial(p, seeds.take(group), racing=True, final=True) for p in others]
-    results = runner.run(trials, poll)
-
-    at = np.searchsorted(group, poor)
-    choices = np.argmax([GAIN * fitness[poor], *(r.cells.fitness[at] for r in results)], axis=0)
-    scores, regrown, runs = np.array(growth.scores), growth.regrown.copy(), []
-    for k, (variant, result) in enumerate(zip(others, results, strict=True), 1):
-        if (won := choices == k).any():
-            scores[:, poor[won]] = np.array(result.cells)[:, at[won]]
-            regrown[poor[won]] = True
-            new = result.surfaces
-            runs.append((new.take(np.isin(new.cells, seeds.ids[poor[won]])), variant.d0))
-    old = growth.runs[0][0]
-    kept = old.take(~np.isin(old.cells, seeds.ids[regrown]))
-    return Growth([(kept, params.d0), *runs], CellScores(*scores), regrown)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,9 +21,31 @@ AREA_LIMIT = 200
 """Surface per seed, in squared seed radii, beyond which a run is leaking; cells have about 50."""
 
 
+class Genes(NamedTuple):
+    """An individual. Each name is also a setting, which pins it."""
+
+    d0: float
+    pressure: float
+    range: float
+    trust: float
+    """The network's share of the image that the surfels see."""
+    steps: int
+
+    @property
+    def params(self) -> Params:
+        return Params(self.d0, self.pressure, self.range)
+
+
+class Task(NamedTuple):
+    """A run, and the image that it is on."""
+
+    trial: Trial
+    trust: float
+
+
 @dataclass(frozen=True)
 class Problem:
-    """All that a run depends on, apart from its parameters."""
+    """All that a run depends on, apart from its genes."""
 
     stack: Stack
     settings: SegmentSettings
@@ -31,8 +54,8 @@ class Problem:
     radius: float
     """The typical seed radius, in xy pixels: the unit of every default length."""
     fitness: RidgeFitness
-    image_for: Callable[[str], Binned]
-    """What the surfels see, by the name of the engine."""
+    image: Callable[[str, float], Binned]
+    """What the surfels see, by the name of the engine and the trust. It can be pickled."""
     least_radius: float
     """In d0. Smaller seeds are enlarged to this."""
     gap: float
@@ -42,19 +65,19 @@ class Problem:
         """`seeds` at the size at which a run starts them."""
         return replace(seeds, radii=np.maximum(seeds.radii, self.least_radius * params.d0))
 
-    def trial(
-        self, params: Params, seeds: Seeds, *, racing: bool = False, final: bool = False
-    ) -> Trial:
+    def task(
+        self, genes: Genes, seeds: Seeds, *, racing: bool = False, final: bool = False
+    ) -> Task:
         """A run of some seeds. A racing one ends once it leaks or has lost a third of its cells.
 
         A final one may be delivered, so the default limits give way to the machine's memory.
         """
-        settings, seeds = self.settings, self.sized(seeds, params)
+        settings, seeds = self.settings, self.sized(seeds, genes.params)
         cap, least = settings.max_surfels, 1
         seconds = math.inf if final and settings.time_limit == TIME_LIMIT else settings.time_limit
         if final and cap == MAX_SURFELS:
             cap = max(usable_memory() // BYTES_PER_SURFEL, 1)
         if racing:
             area = AREA_LIMIT * float((seeds.radii.clip(self.radius) ** 2).sum())
-            cap, least = min(cap, int(area / params.d0**2)), max(2 * len(seeds) // 3, 1)
-        return Trial(params, seeds, settings.steps, cap, least, seconds)
+            cap, least = min(cap, int(area / genes.d0**2)), max(2 * len(seeds) // 3, 1)
+        return Task(Trial(genes.params, seeds, genes.steps, cap, least, seconds), genes.trust)

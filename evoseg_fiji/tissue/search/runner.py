@@ -1,9 +1,10 @@
 """Growing and scoring surfaces: in this process, in worker processes or on a cluster."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +20,10 @@ from evoseg_fiji.engines.protocol import Ending, Outcome, Poll, Trial
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.search.fitness import CellScores, RidgeFitness
-from evoseg_fiji.tissue.search.problem import Problem
+from evoseg_fiji.tissue.search.problem import Problem, Task
 
+FREE_STEPS, STEPS_COST = 150, 0.02
+"""A run that may grow for longer must be fitter by this power of the excess."""
 GRACE = 60.0
 """Seconds beyond a run's time limit after which its worker counts as hung."""
 
@@ -83,9 +86,7 @@ class Runner:
         judge = _Judge(
             problem.fitness, stack.data.shape, stack.z_scale, problem.gap, by_volume, truth
         )
-        start = partial(
-            _Worker, engine, problem.image_for(engine), problem.settings.fiji, ij, judge
-        )
+        start = partial(_Worker, engine, problem.image, problem.settings.fiji, ij, judge)
         self._pool = open_pool(start, workers=resources.workers, client=resources.client)
         self.close = self._pool.close
         self.at_once = 1 if engine == "limeseg" else 4 * usable_cpus()
@@ -95,14 +96,14 @@ class Runner:
         self.versions: dict[str, str] = {}
         self.seconds = 0.0
 
-    def run(self, trials: Sequence[Trial], poll: Poll) -> list[Scored]:
-        """Each trial's result. One whose worker was lost for good has "failed"."""
-        limit = max((trial.time_limit for trial in trials), default=math.inf)
-        results = self._pool.map(trials, poll, limit + GRACE)
+    def run(self, tasks: Sequence[Task], poll: Poll) -> list[Scored]:
+        """Each task's result. One whose worker was lost for good has "failed"."""
+        limit = max((task.trial.time_limit for task in tasks), default=math.inf)
+        results = self._pool.map(tasks, poll, limit + GRACE)
         for k, result in enumerate(results):
             if isinstance(result, Lost):
                 score = Score(0.0, 0, 0, "failed", 0, 0.0, error=result.reason)
-                cells = CellScores(*np.zeros((3, len(trials[k].seeds))))
+                cells = CellScores(*np.zeros((3, len(tasks[k].trial.seeds))))
                 results[k] = Scored(score, cells, Surfaces.joined([]), {})
             self.versions |= results[k].versions
             self.seconds += results[k].score.seconds
@@ -124,6 +125,7 @@ class _Judge:
         d0, surfaces = trial.params.d0, outcome.surfaces
         cells = self.fitness(surfaces, trial.params, len(trial.seeds))
         value, count = float(cells.fitness.mean()), np.count_nonzero(np.bincount(surfaces.cells))
+        value /= max(trial.steps / FREE_STEPS, 1) ** STEPS_COST
         jaccards = np.nan, np.nan
         if self.by_volume or self.truth is not None:
             labels = surfaces_to_labels(surfaces, self.shape, self.z_scale, self.gap * d0, d0=d0)
@@ -139,13 +141,36 @@ class _Judge:
 
 
 class _Worker:
-    def __init__(
-        self, engine: str, image: Binned, fiji: Path | None, ij: Any, judge: _Judge
-    ) -> None:
-        self._engine = BinnedEngine(open_engine(engine, image.stack, fiji, ij), image)
-        self._judge, self._versions, self.close = judge, self._engine.versions(), self._engine.close
+    """Opens the engine once for each image that its tasks ask for."""
 
-    def run(self, items: Sequence[Trial], poll: Poll) -> list[Scored]:
-        runs = list(zip(items, self._engine.evaluate(items, poll), strict=True))
+    def __init__(
+        self,
+        engine: str,
+        image: Callable[[str, float], Binned],
+        fiji: Path | None,
+        ij: Any,
+        judge: _Judge,
+    ) -> None:
+        self._judge, self._opened = judge, ExitStack()
+        self.close = self._opened.close
+
+        @cache
+        def opened(trust: float) -> BinnedEngine:
+            seen = image(engine, trust)
+            made = BinnedEngine(open_engine(engine, seen.stack, fiji, ij), seen)
+            return self._opened.enter_context(closing(made))
+
+        self._engine = opened
+
+    def run(self, items: Sequence[Task], poll: Poll) -> list[Scored]:
+        outcomes: dict[int, Outcome] = {}
+        versions = {}
+        for trust in {task.trust for task in items}:
+            rows = [k for k, task in enumerate(items) if task.trust == trust]
+            engine = self._engine(trust)
+            ended = engine.evaluate([items[k].trial for k in rows], poll)
+            outcomes |= dict(zip(rows, ended, strict=True))
+            versions = engine.versions()
+        runs = [(task.trial, outcomes[k]) for k, task in enumerate(items)]
         judged = thread_map(lambda run, _: self._judge(*run), runs, poll, usable_cpus())
-        return [Scored(*result, self._versions) for result in judged]
+        return [Scored(*result, versions) for result in judged]

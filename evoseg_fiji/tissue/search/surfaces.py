@@ -1,7 +1,6 @@
-"""All the work that needs an engine: the search, the finals and the repair."""
+"""All the work that needs an engine: the search, and the final runs."""
 
 import platform
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, partial
 from importlib.metadata import version
@@ -9,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evoseg_fiji.core.model import Array, Params, Seeds
+from evoseg_fiji.core.model import Array, Seeds
 from evoseg_fiji.core.progress import OnProgress, Progress, in_words
 from evoseg_fiji.tissue.search.evolve import Search, StateStore, evolve
-from evoseg_fiji.tissue.search.finals import Growth, check_delivered, grow_winner
+from evoseg_fiji.tissue.search.finals import Growth, check_delivered, grow_winner, regrow_by_size
 from evoseg_fiji.tissue.search.problem import Problem
 from evoseg_fiji.tissue.search.runner import Resources, Runner, Scored
 from evoseg_fiji.tissue.search.strategies import Strategy
@@ -27,20 +26,17 @@ TYPICAL_AREA = 50
 class Found(NamedTuple):
     """The surfaces of all cells, and how they were found."""
 
-    params: Params
     run: Scored
     """The winning run."""
     growth: Growth
-    """Its surfaces after any repair."""
+    """Its surfaces after cells of unusual size have had their own."""
     search: Search
     record: dict[str, Any]
     """The search's entries in `result.json`."""
 
 
 def find_surfaces(
-    problem: Problem,
     strategy: Strategy,
-    repair: Callable[..., Growth],
     truth: Array | None,
     resources: Resources,
     progress: OnProgress,
@@ -51,9 +47,9 @@ def find_surfaces(
     After a first KeyboardInterrupt the best so far is finished, and `progress` is left alone, as
     it may go on asking to cancel. The other arguments are those of `segment_stack`.
     """
-    engine = problem.settings.engine or "builtin"
+    problem, engine = strategy.problem, strategy.problem.settings.engine or "builtin"
     searcher, finisher = ("builtin", "limeseg") if engine == "hybrid" else (engine, engine)
-    searching, search, runners = None in problem.settings.pins, Search(), []
+    searching, search, runners = strategy.searches, Search(), []
     for notice in _duration_notice(problem, strategy) + strategy.notices:
         progress(Progress("Preparing", notice=notice))
 
@@ -78,20 +74,22 @@ def find_surfaces(
 
         if searching:
             search = evolve(strategy, runner(searcher), progress, checkpoint)
-        finals = partial(grow_winner, problem, strategy, search, runner(finisher))
+        finals = partial(grow_winner, strategy, search, runner(finisher))
         try:
-            params, run = finals(partial(poll, "Growing all cells"))
+            genes, run = finals(partial(poll, "Growing all cells"))
         except KeyboardInterrupt:
             if not (search.evaluations and search.complete):
                 raise
             search.complete = False
-            params, run = finals(lambda: None)
-        check_delivered(problem, params, run, len(run.surfaces) > 0)
-        growth = Growth([(run.surfaces, params.d0)], run.cells, np.zeros(len(problem.seeds), bool))
+            genes, run = finals(lambda: None)
+        check_delivered(problem, genes.params, run, len(run.surfaces) > 0)
+        growth = Growth(
+            genes, [(run.surfaces, genes.d0)], run.cells, np.zeros(len(problem.seeds), bool)
+        )
         try:
             if search.complete:
-                repairing = partial(poll, "Repairing cells")
-                growth = repair(growth, params, problem, runner(finisher), repairing)
+                regrowing = partial(poll, "Growing cells of unusual size")
+                growth = regrow_by_size(growth, strategy, runner(finisher), regrowing)
             poll("Labelling and measuring")
         except KeyboardInterrupt:
             search.complete = False
@@ -101,8 +99,9 @@ def find_surfaces(
     record = {
         "complete": search.complete,
         "engine": engine,
-        "params": params._asdict(),
-        "first_guess": search.evaluations[0].params._asdict() if scores else None,
+        "params": genes.params._asdict(),
+        "genes": genes._asdict(),
+        "first_guess": search.evaluations[0].genes._asdict() if scores else None,
         "fitness": float(run.cells.fitness.mean()),
         "ending": run.score.ending,
         "steps": run.score.steps,
@@ -115,7 +114,7 @@ def find_surfaces(
         "seconds": {"engine": sum(opened.seconds for opened in runners)},
         "versions": versions | {k: v for opened in runners for k, v in opened.versions.items()},
     }
-    return Found(params, run, growth, search, record)
+    return Found(run, growth, search, record)
 
 
 def _sampled(truth: Array | None, seeds: Seeds, problem: Problem) -> Array | None:
@@ -132,11 +131,10 @@ def _duration_notice(problem: Problem, strategy: Strategy) -> list[str]:
     if settings.engine not in ("limeseg", "hybrid"):
         return []
     if None in settings.pins:
-        cells *= 3
+        cells *= 2
         if settings.engine == "limeseg":
             cells += strategy.expected_runs * len(strategy.seeds)
             advice = " The hybrid engine is faster, and also delivers LimeSeg's own surfaces."
     surfels = cells * TYPICAL_AREA * (problem.radius / strategy.guess.d0) ** 2
-    return [
-        f"LimeSeg will take roughly {in_words(surfels * settings.steps / LIMESEG_RATE)}.{advice}"
-    ]
+    seconds = surfels * strategy.guess.steps / LIMESEG_RATE
+    return [f"LimeSeg will take roughly {in_words(seconds)}.{advice}"]

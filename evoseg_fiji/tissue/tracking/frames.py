@@ -32,14 +32,16 @@ def segment_frames(
 
         segment = partial(_segment, **inputs, resources=resources, progress=report)
         last = store[number - 1].record if number else None
-        tissue = segment(settings=replace(settings, **last["params"]) if last else settings)
+        tissue = segment(settings=replace(settings, **last["genes"]) if last else settings)
         expected = last["expected_fitness"] if last else 0
         searched = not last or tissue.record["fitness"] < LEAST_FITNESS * expected
         if last and searched:
             tissue = max(
                 tissue, segment(settings=settings), key=lambda found: found.record["fitness"]
             )
-        record = {name: tissue.record[name] for name in ("params", "fitness", "cells", "tissue")}
+        record = {
+            name: tissue.record[name] for name in ("params", "genes", "fitness", "cells", "tissue")
+        }
         record |= {
             "searched": searched,
             "expected_fitness": record["fitness"] if searched else expected,

@@ -1,0 +1,150 @@
+"""From surfaces to cells that fill the tissue. Lengths are in voxels of the evidence's grid."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from evoseg_fiji.core.executor.resources import usable_cpus
+from evoseg_fiji.core.jit import kernel
+from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
+from evoseg_fiji.core.regions import cell_boxes, widened
+from evoseg_fiji.core.threads import thread_map
+from evoseg_fiji.engines.binned import Binned
+from evoseg_fiji.tissue.evidence.maps import Evidence
+from evoseg_fiji.tissue.labelling.borders import on_membrane
+from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
+
+SURFELS_AT_ONCE = 20_000
+SURELY_OUTSIDE = 245
+"""Where the outside has this probability, of 255, even a surface does not make a cell."""
+CLAIMED = 0.25
+"""A surface that fills less than this share of a basin has not claimed it."""
+LINING = 2.5
+"""The lumen's bright lining hides the side walls, so within this distance they go straight on."""
+SMOOTHING = 1.5
+"""The sigma with which neighbours compete for their border. It evens out the voxels' steps."""
+
+
+def inside_surfaces(runs: list[tuple[Surfaces, float]], stack: Stack, guide: Binned) -> Array:
+    """Labels on the guide's grid, of surfaces that are first moved onto the stack's membranes.
+
+    `runs` holds surfaces with their d0. A later run's cells lie on top.
+    """
+    labels = np.zeros(guide.stack.data.shape, np.int32)
+    for surfaces, d0 in runs:
+        ordered = surfaces.take(np.argsort(surfaces.cells, kind="stable"))
+        cuts = np.unique(np.searchsorted(ordered.cells, ordered.cells[::SURFELS_AT_ONCE]))
+        parts = [ordered.take(rows) for rows in np.split(np.arange(len(ordered)), cuts)[1:]]
+        jobs = [partial(on_membrane, part, d0, stack) for part in parts]
+        moved = Surfaces.joined(thread_map(lambda job, _: job(), jobs, lambda: None, usable_cpus()))
+        moved = replace(moved, positions=guide.voxels(moved.positions)[:, ::-1])
+        top = surfaces_to_labels(moved, labels.shape, 1, d0=d0 / guide.factors[2])
+        np.copyto(labels, top, where=top > 0)
+    return labels
+
+
+def fill_tissue(inside: Array, basins: Array, seeds: Seeds, evidence: Evidence) -> Array:
+    """Give the corners and ends that the surfaces left empty to their cells.
+
+    Parameters
+    ----------
+    inside
+        The labels of the surfaces, on the evidence's grid.
+    basins
+        The evidence's own `partition` with these seeds.
+    seeds
+        A cell whose surface vanished or stalled gets its whole basin.
+    evidence
+        Says what is tissue. A basin with neither seed nor surface stays empty.
+
+    Returns
+    -------
+    ndarray
+        Labels on the grid, with -1 for tissue that is left for `draw_cells` to share out.
+    """
+    count, within = max(int(basins.max()), len(seeds)) + 1, basins > 0
+    shape = count, int(seeds.ids.max()) + 1
+    pairs = np.ones(np.count_nonzero(within), np.int32), (basins[within], inside[within])
+    overlaps = sparse.csr_array(pairs, shape)
+    volumes, seeded = overlaps.sum(1), np.arange(1, len(seeds) + 1)
+    claimed = overlaps[:, 1:].sum(1) > CLAIMED * volumes
+    owners = np.where(claimed, overlaps[:, 1:].argmax(1) + 1, 0).astype(np.int32)
+    owners[seeded] = seeds.ids
+    stunted = np.zeros(count, bool)
+    stunted[seeded] = overlaps[seeded, seeds.ids] < CLAIMED * volumes[seeded]
+
+    # The tissue's outer face is left to the surfaces, which lie on the image's own membranes.
+    outside = 255 - evidence.cell - evidence.lumen
+    tissue = ~dilated(outside > 160, 2)
+    filled = np.where((inside == 0) & tissue | stunted[basins], owners[basins], inside)
+    filled[(filled == 0) & ~within & tissue & (evidence.membrane > 127)] = -1
+    beyond = (outside > SURELY_OUTSIDE) & (filled > 0)
+    beyond[beyond] = np.isin(filled[beyond], seeds.ids[volumes[seeded] > 0])
+    filled[beyond] = 0
+    return filled
+
+
+def clear_lumen(filled: Array, lumen: Array) -> None:
+    """Take the lumen from the cells, in place, and leave its lining to be shared out."""
+    for box in ndimage.find_objects(ndimage.label(lumen)[0]):
+        box = widened(box, np.full(3, LINING))
+        labels = filled[box]
+        labels[(ndimage.distance_transform_edt(~lumen[box]) <= LINING) & (labels != 0)] = -1
+    filled[lumen] = 0
+
+
+def dilated(mask: Array, steps: int) -> Array:
+    """`mask` with all voxels that are up to `steps` faces away."""
+    grown = mask.copy()
+    for _ in range(steps):
+        before = grown.copy()
+        for axis in range(3):
+            target, source = np.moveaxis(grown, axis, 0), np.moveaxis(before, axis, 0)
+            target[1:] |= source[:-1]
+            target[:-1] |= source[1:]
+    return grown
+
+
+def draw_cells(filled: Array, evidence: Evidence, shape: tuple[int, ...]) -> Array:
+    """Labels in the stack's `shape`. Each voxel of tissue goes to the cell that weighs most."""
+    tissue = ndimage.gaussian_filter((filled != 0) * np.uint16(65535), 0.7, truncate=3)
+    best = evidence.grid.expand(tissue, shape)
+    for plane in best:
+        plane[:] = np.where(plane < 32768, 65535, 0)
+    boxes = cell_boxes(filled.clip(0))
+    labels = np.zeros(shape, np.uint16 if max(boxes, default=0) < 2**16 else np.uint32)
+    for label, box in boxes.items():
+        box = widened(box, np.full(3, 4))
+        weights = (filled[box] == label) * np.float32(65534)
+        ndimage.gaussian_filter(weights, SMOOTHING, output=weights, radius=5)
+        corner = np.array([side.start for side in box])
+        _claim(np.pad(weights, 1, "edge"), corner, evidence.grid.zoom, label, labels, best)
+    return labels
+
+
+@kernel
+def _claim(weights: Array, corner: Array, zoom: Array, label: int, out: Array, best: Array) -> None:
+    """Give the cell the voxels where its weight, padded by 1 and interpolated, is the best yet."""
+    low, high = np.empty(3, np.int64), np.empty(3, np.int64)
+    for a in range(3):
+        low[a] = math.ceil(corner[a] * zoom[a] - 0.5)
+        high[a] = min(math.ceil((corner[a] + weights.shape[a] - 2) * zoom[a] - 0.5), out.shape[a])
+    places = (np.arange(low[2], high[2]) + 0.5) / zoom[2] + 0.5 - corner[2]
+    columns, line = places.astype(np.int64), np.empty(weights.shape[2], np.float32)
+    shares = (places - columns).astype(np.float32)
+    for z in range(low[0], high[0]):
+        u = (z + 0.5) / zoom[0] + 0.5 - corner[0]
+        plane = weights[int(u)] + np.float32(u % 1) * (weights[int(u) + 1] - weights[int(u)])
+        for y in range(low[1], high[1]):
+            v = (y + 0.5) / zoom[1] + 0.5 - corner[1]
+            j, share = int(v), np.float32(v % 1)
+            for k in range(len(line)):
+                line[k] = plane[j, k] + share * (plane[j + 1, k] - plane[j, k])
+            owners, weight = out[z, y, low[2] :], best[z, y, low[2] :]
+            for x, k in enumerate(columns):
+                here = np.uint16(line[k] + shares[x] * (line[k + 1] - line[k]))
+                if here > weight[x]:
+                    owners[x], weight[x] = label, here
