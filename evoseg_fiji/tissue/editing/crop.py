@@ -45,6 +45,7 @@ class Crop:
         self.box, self.labels = box, tissue.labels[box].astype(np.int32)
         self.origin = np.array([side.start for side in box])
         self.radius, self.spacing = seed_radius(tissue), np.array(tissue.stack.spacing)
+        self.lumen = None if tissue.lumen is None else tissue.lumen[box] != 0
         self._tissue = tissue
 
     @cached_property
@@ -54,7 +55,11 @@ class Crop:
     @cached_property
     def guide(self) -> Binned:
         """The image that the surfels see, which may be binned."""
-        return smoothed(self.stack, self.radius, binning=True)
+        if (evidence := self._tissue.evidence) is None:
+            return smoothed(self.stack, self.radius, binning=True)
+        return smoothed(
+            replace(self._tissue.stack, data=evidence[self.box]), self.radius, binning=True
+        )
 
     def seed(self, room: Array, near: Array | None = None) -> Seeds:
         """The largest ball in `room` that is free of membrane; with `near`, one around that point.

@@ -168,8 +168,8 @@ def _room(tissue: Tissue, crop: Crop, cell: Array, excluded: Array | None) -> Ar
 
 
 def _mask(crop: Crop, voxels: Array | None, unless: Array | None = None) -> Array:
-    """`voxels` as a mask, without the piece that holds the point `unless`: a later edit wins."""
-    mask = np.zeros(crop.labels.shape, bool)
+    """`voxels` and the given lumen, but for the piece at the point `unless`: a later edit wins."""
+    mask = np.zeros(crop.labels.shape, bool) if crop.lumen is None else crop.lumen.copy()
     if voxels is not None:
         local = voxels.T - crop.origin
         mask[*local[((local >= 0) & (local < mask.shape)).all(1)].T] = True
