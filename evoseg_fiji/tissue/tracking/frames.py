@@ -3,19 +3,33 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from evoseg_fiji.core.model import Stack
+from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.core.progress import OnProgress, Progress
 from evoseg_fiji.tissue.measuring.cells import measure_cells
 from evoseg_fiji.tissue.model import Tissue
-from evoseg_fiji.tissue.pipeline import segment_stack
+from evoseg_fiji.tissue.pipeline import Survey, segment_stack, survey_stack
 from evoseg_fiji.tissue.search.runner import Resources
 from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.tracking.linking import typical_width
+from evoseg_fiji.tissue.tracking.matching import Snapshot
+from evoseg_fiji.tissue.tracking.mending import Witness, mend_seeds
 from evoseg_fiji.tissue.tracking.model import Frame, FrameStore
 
 LEAST_FITNESS = 0.9
 """Below this share of the last search's fitness, a frame is searched again."""
+_KEPT = ("genes", "fitness", "cell_size", "cells", "tissue", "validation")
+
+
+class _Draft(NamedTuple):
+    """A frame before any surface is grown."""
+
+    inputs: dict[str, Any]
+    survey: Survey
+    seeds: Seeds
+    sketch: Stack | None
+    """The cells that the evidence shows around the seeds. The raw methods have none."""
 
 
 def segment_frames(
@@ -26,29 +40,69 @@ def segment_frames(
     resources: Resources,
     progress: OnProgress,
 ) -> None:
-    """Add the frames that `store` lacks. `read` gives a frame's arguments for `segment_stack`."""
-    for number in range(len(store), count):
-        inputs, report = read(number), _in_frame(progress, number, count)
+    """Add the frames that `store` lacks. `read` gives a frame's arguments for `segment_stack`.
 
-        segment = partial(_segment, **inputs, resources=resources, progress=report)
+    Each frame takes the last one's cell size and genes, and is checked against its cells. At most
+    three frames are in memory.
+    """
+    drafts: dict[int, _Draft] = {}
+    for number in range(len(store), count):
+        report = _in_frame(progress, number, count)
         last = store[number - 1].record if number else None
-        tissue = segment(settings=replace(settings, **last["genes"]) if last else settings)
-        expected = last["expected_fitness"] if last else 0
-        searched = not last or tissue.record["fitness"] < LEAST_FITNESS * expected
-        if last and searched:
-            tissue = max(
-                tissue, segment(settings=settings), key=lambda found: found.record["fitness"]
+        size = last["cell_size"] if last else None
+        others = sorted(set(range(count)) - {number}, key=lambda k: (abs(k - number), k))[:2]
+        for k in sorted({number, *others}):
+            if k >= number and k not in drafts:
+                drafts[k] = _draft(read(k), settings, size, report)
+                size = drafts[k].survey.stages.cell_size
+
+        inputs, survey, seeds, sketch = drafts.pop(number)
+        if sketch is not None and len(others) == 2 and "seeds" not in inputs:
+            width = typical_width(sketch)
+            stacks = [store[k].labels if k < number else drafts[k].sketch for k in others]
+            one, other = (
+                Witness(Snapshot.of(cast(Stack, stack), width), k < number)
+                for k, stack in zip(others, stacks, strict=True)
             )
-        record = {
-            name: tissue.record[name] for name in ("params", "genes", "fitness", "cells", "tissue")
-        }
-        record |= {
-            "searched": searched,
-            "expected_fitness": record["fitness"] if searched else expected,
-        }
-        store.append(
-            Frame(replace(tissue.stack, data=tissue.labels), tissue.cells, tissue.contacts, record)
-        )
+            seeds = mend_seeds(seeds, Snapshot.of(sketch, width), (one, other), sketch.z_scale)
+
+        arguments = {"seeds": seeds} | inputs | {"survey": survey, "progress": report}
+        segment = partial(_segment, **arguments, resources=resources)
+        store.append(_with_few_searches(segment, settings, last))
+
+
+def _draft(
+    inputs: dict[str, Any], settings: SegmentSettings, size: float | None, progress: OnProgress
+) -> _Draft:
+    stack, seeds, lumen = inputs["stack"], inputs.get("seeds"), inputs.get("lumen")
+    survey = survey_stack(stack, settings, seeds, lumen, cell_size=size, progress=progress)
+    coverage, stages = survey
+    if seeds is not None:
+        return _Draft(inputs, survey, seeds, None)
+    nuclei = inputs.get("nuclei")
+    seeds = stages.find_seeds(
+        None if nuclei is None else coverage.crop(replace(stack, data=nuclei)).data
+    )
+    cells = stages.sketch(seeds)
+    sketch = None if cells is None else replace(stack, data=coverage.restore(cells))
+    return _Draft(inputs, survey, coverage.restore_seeds(seeds), sketch)
+
+
+def _with_few_searches(
+    segment: Callable[..., Tissue], settings: SegmentSettings, last: dict[str, Any] | None
+) -> Frame:
+    """The `last` frame's genes serve until the fitness falls."""
+    tissue = segment(settings=replace(settings, **last["genes"]) if last else settings)
+    expected = last["expected_fitness"] if last else 0
+    searched = not last or tissue.record["fitness"] < LEAST_FITNESS * expected
+    if last and searched:
+        tissue = max(tissue, segment(settings=settings), key=lambda found: found.record["fitness"])
+    record = {name: tissue.record[name] for name in _KEPT if name in tissue.record}
+    record |= {
+        "searched": searched,
+        "expected_fitness": record["fitness"] if searched else expected,
+    }
+    return Frame(replace(tissue.stack, data=tissue.labels), tissue.cells, tissue.contacts, record)
 
 
 def measure_frames(

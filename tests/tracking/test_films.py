@@ -1,0 +1,123 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+
+import evoseg_fiji as evo
+from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.tissue.tracking import frames as frames_module
+from evoseg_fiji.tissue.tracking.matching import Snapshot
+from evoseg_fiji.tissue.tracking.mending import Witness, mend_seeds
+from evoseg_fiji.tissue.tracking.synthetic import make_film
+
+QUICK = {"generations": 1, "population": 3}
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return list(make_film(4, 10, divisions=2, cell_size=20))
+
+
+@pytest.fixture(scope="module")
+def film(frames):
+    return evo.track([frame.stack for frame in frames], **QUICK)
+
+
+def test_a_film_is_searched_once_and_its_divisions_are_found(frames, film):
+    assert [frame["searched"] for frame in film.record["by_frame"]] == [True, False, False, False]
+    for ours, frame in zip(film.labels, frames, strict=True):
+        assert evo.compare(ours, frame.truth).cells > 0.8
+    assert film.events.query("event == 'division'")["frame"].tolist() == [1, 2]
+    assert len(film.tracks) == 14
+
+
+def test_a_fall_in_fitness_starts_a_new_search(frames, monkeypatch):
+    monkeypatch.setattr(frames_module, "LEAST_FITNESS", 2)
+    film = evo.track([frame.stack for frame in frames[:2]], **QUICK)
+    assert [frame["searched"] for frame in film.record["by_frame"]] == [True, True]
+
+
+def test_an_interrupted_film_resumes_with_the_same_labels(frames, film, tmp_path):
+    tifffile.imwrite(
+        tmp_path / "film.tif",
+        [f.stack.data for f in frames],
+        imagej=True,
+        metadata={"axes": "TZYX"},
+    )
+    settings, begun = evo.TrackSettings(z_scale=2, pixel_size=0.5, **QUICK), []
+
+    def run(stop_at):
+        def progress(state):
+            if state.stage.endswith("Frame"):
+                begun.append(state.done)
+                if state.done == stop_at:
+                    raise KeyboardInterrupt
+
+        evo.run_batch(tmp_path / "film.tif", tmp_path / "out", settings, progress=progress)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(stop_at=3)
+    record = tmp_path / "out" / "film" / "result.json"
+    assert json.loads(record.read_bytes())["frames"] == 2
+    begun.clear()
+    run(stop_at=None)
+    assert set(begun) == {3, 4}
+    assert np.array_equal(evo.load(record).labels, film.labels)
+
+
+def test_a_wall_that_one_frame_does_not_show_is_kept():
+    frames = list(make_film(3, 10, divisions=0, cell_size=20))
+    truth, stacks = frames[1].truth, [frame.stack for frame in frames]
+    pair = np.isin(truth, closest_pair(truth))
+    image = stacks[1].data.copy()
+    inside = ndimage.binary_erosion(pair, np.ones((3, 5, 5)))
+    image[inside] = np.random.default_rng(0).poisson(12, inside.sum())
+    stacks[1] = replace(stacks[1], data=image)
+    assert len(evo.segment(stacks[1], **QUICK).cells) == 9
+    assert len(evo.track(stacks, **QUICK).tracks) == 10
+
+
+def closest_pair(labels):
+    contacts = evo.measure(labels, z_scale=2).measures.contacts
+    return contacts.iloc[contacts.iloc[:, 2].argmax(), :2].to_numpy(int)
+
+
+def mended(labels, witnesses, earlier):
+    """The true cell that each mended seed of `labels` lies in."""
+    labels = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
+    centres = np.array(ndimage.center_of_mass(labels > 0, labels, range(1, labels.max() + 1)))
+    cells, *others = (Snapshot.of(Stack(data, 2), 20) for data in (labels, *witnesses))
+    seeds = Seeds(centres, np.ones(len(centres)))
+    return (
+        mend_seeds(seeds, cells, tuple(map(Witness, others, earlier)), 2)
+        .centres.round()
+        .astype(int)
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "earlier", "seeds"),
+    [
+        ("missed", (True, False), 14),
+        ("merged", (True, False), 14),
+        ("split", (True, False), 14),
+        ("merged", (True, True), 14),
+        ("split", (False, False), 14),
+        ("split", (True, True), 15),  # a division in the last frame
+        ("merged", (False, False), 13),  # a division after the first
+    ],
+)
+def test_two_frames_outvote_one_unless_a_division_explains_it(fault, earlier, seeds):
+    before, truth, after = (frame.truth for frame in make_film(3, 14, divisions=0))
+    (one, other), labels = closest_pair(truth), truth.copy()
+    if fault == "split":
+        z, y, x = np.nonzero(truth == one)
+        labels[z, y, x] = np.where(x > x.mean(), 99, one)
+    else:
+        labels[truth == one] = other if fault == "merged" else 0
+    centres = mended(labels, (before, after), earlier)
+    assert len(centres) == seeds
+    assert len(set(truth[*centres.T]) - {0}) == min(seeds, 14)
