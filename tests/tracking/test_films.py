@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +7,7 @@ from scipy import ndimage
 
 import evoseg_fiji as evo
 from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.tissue.stages import LearnedStages
 from evoseg_fiji.tissue.tracking import frames as frames_module
 from evoseg_fiji.tissue.tracking.matching import Snapshot
 from evoseg_fiji.tissue.tracking.mending import Witness, mend_seeds
@@ -43,7 +43,7 @@ def test_a_fall_in_fitness_starts_a_new_search(frames, monkeypatch):
 def test_an_interrupted_film_resumes_with_the_same_labels(frames, film, tmp_path):
     tifffile.imwrite(
         tmp_path / "film.tif",
-        [f.stack.data for f in frames],
+        np.array([frame.stack.data for frame in frames]),
         imagej=True,
         metadata={"axes": "TZYX"},
     )
@@ -68,16 +68,18 @@ def test_an_interrupted_film_resumes_with_the_same_labels(frames, film, tmp_path
     assert np.array_equal(evo.load(record).labels, film.labels)
 
 
-def test_a_wall_that_one_frame_does_not_show_is_kept():
-    frames = list(make_film(3, 10, divisions=0, cell_size=20))
-    truth, stacks = frames[1].truth, [frame.stack for frame in frames]
-    pair = np.isin(truth, closest_pair(truth))
-    image = stacks[1].data.copy()
-    inside = ndimage.binary_erosion(pair, np.ones((3, 5, 5)))
-    image[inside] = np.random.default_rng(0).poisson(12, inside.sum())
-    stacks[1] = replace(stacks[1], data=image)
-    assert len(evo.segment(stacks[1], **QUICK).cells) == 9
-    assert len(evo.track(stacks, **QUICK).tracks) == 10
+def test_a_cell_for_which_one_frame_finds_no_seed_is_carried_through_it(monkeypatch):
+    stacks = [frame.stack for frame in make_film(3, 10, divisions=0, cell_size=20)]
+    find_seeds, calls = LearnedStages.find_seeds, []
+
+    def careless(stages, nuclei):
+        calls.append(seeds := find_seeds(stages, nuclei))
+        return seeds.take(np.arange(len(calls) == 2, len(seeds)))
+
+    monkeypatch.setattr(LearnedStages, "find_seeds", careless)
+    film = evo.track(stacks, **QUICK)
+    assert len(calls) == 3
+    assert (len(film.tracks), len(film.cells)) == (10, 30)
 
 
 def closest_pair(labels):
