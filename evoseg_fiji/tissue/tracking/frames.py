@@ -66,7 +66,7 @@ def segment_frames(
             )
             seeds = mend_seeds(seeds, Snapshot.of(sketch, width), (one, other), sketch.z_scale)
 
-        arguments = {"seeds": seeds} | inputs | {"survey": survey, "progress": report}
+        arguments: dict[str, Any] = {"seeds": seeds, **inputs, "survey": survey, "progress": report}
         segment = partial(_segment, **arguments, resources=resources)
         store.append(_with_few_searches(segment, settings, last))
 
