@@ -17,6 +17,8 @@ from evoseg_fiji.tissue.model import Tissue
 
 SLIVER = 0.2
 """In seed radii: half the thickness below which a piece is a border's wobble, and stays put."""
+NIBBLE = 0.05
+"""A neighbour keeps all its voxels, and its measures, unless it has this share to give back."""
 OFFSPRING, GENERATIONS = 3, 2
 """The budget of `regrow`, after its three founders."""
 MUTATION = (0.15, 0.4, 0.3)
@@ -91,6 +93,7 @@ def regrow(tissue: Tissue, label: int, random_seed: int, excluded: Array | None 
     fitness, params, surfaces = max(runs, key=lambda run: run[0])
     grown = (crop.inside(surfaces, params.d0) > 0) & room if fitness > 0 else old
     gained, lost = (crop.thick(part, SLIVER * crop.radius) for part in (grown & ~old, old & ~grown))
+    gained = _without_nibbles(tissue, crop, gained)
     cell = reaching((old | gained) & ~lost, old & grown)
     if not cell.any():
         cell = old
@@ -124,7 +127,7 @@ def _carve(tissue: Tissue, point: Array, new: int, excluded: Array | None) -> Pa
         taken = _divide(tissue, crop, host, [rival, seed], points) == 2
     elif new:
         raise InputError(f"Cell {label} is a single voxel, which cannot hold another cell.")
-    beyond = crop.thick(space & ~host, 1.5 * SLIVER * crop.radius)
+    beyond = _without_nibbles(tissue, crop, crop.thick(space & ~host, 1.5 * SLIVER * crop.radius))
     labels = np.where(reaching(taken | beyond, taken), new, crop.labels)
     return _patch(crop, _swept(crop, labels, at[None]))
 
@@ -165,6 +168,15 @@ def _room(tissue: Tissue, crop: Crop, cell: Array, excluded: Array | None) -> Ar
         neighbours = np.setdiff1d(neighbours, tissue.cells["label"][tissue.cells["edited"]])
     rims = np.isin(crop.labels, neighbours) & ~crop.cores(neighbours)
     return np.asarray(cell | ((crop.labels == 0) | rims) & ~_mask(crop, excluded))
+
+
+def _without_nibbles(tissue: Tissue, crop: Crop, gained: Array) -> Array:
+    """`gained`, but for the voxels of each neighbour that would lose less than `NIBBLE`."""
+    owners = crop.labels[gained]
+    labels, lost = np.unique(owners[owners > 0], return_counts=True)
+    sizes = tissue.cells.set_index("label")["voxels"][labels].to_numpy(float)
+    gained[gained.copy()] = ~np.isin(owners, labels[lost < NIBBLE * sizes])
+    return gained
 
 
 def _mask(crop: Crop, voxels: Array | None, unless: Array | None = None) -> Array:
