@@ -179,12 +179,16 @@ def correct(result, truth):
 
 
 def main():
-    defaults = {"return": "worm gland_c", "speed": "gland_a 2000", "correct": "gland_a gland_e"}
+    defaults = {
+        "return": "worm gland_c",
+        "speed": "gland_c worm 2000",
+        "correct": "gland_a gland_e",
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=defaults)
     parser.add_argument("stacks", nargs="*")
     parser.add_argument("--keep")
-    parser.add_argument("--cells", type=int, default=30)
+    parser.add_argument("--cells", type=int, default=20)
     options = parser.parse_args()
     for name in options.stacks or defaults[options.part].split():
         result = segmented(name, options.keep, seeded=options.part != "correct")
