@@ -18,16 +18,20 @@ from evoseg_fiji.tissue.evidence.maps import Evidence
 from evoseg_fiji.tissue.labelling.filling import dilated
 from evoseg_fiji.tissue.seeding.partition import partition
 
-LIKELY, HINT = 80, 8
+SURE, LIKELY, HINT = 150, 80, 8
 """Probabilities of lumen, of 255."""
 LEAST_SHARE = 0.003
 """A tissue with less of its volume in likely lumen is solid."""
-ONE_LAYER = 0.85
-"""In a tube or cyst, at least this share of the cells reaches the outside."""
-BRIGHT_LINING = 0.15
-"""A lone inner basin is lumen if its walls are this much brighter than others, in log units."""
-NARROWEST = 2.9
+INNER_CELLS = 0.02
+"""In a tube or cyst, at most one cell and this share of the rest do not reach the outside."""
+OPEN = 0.29
+"""A cavity has at least this share of its volume clear of membrane."""
+BRIGHT_LINING = 0.2
+"""An inner basin may be lumen if its walls are this much brighter than others, in log units."""
+NARROWEST = 3.0
 """The radius given to a collapsed lumen, with its lining: a fifth of a cell's width."""
+SPUR = 5
+"""The last steps of the way to a cell's tip lead away from the lumen's axis."""
 
 
 def settle_lumen(
@@ -53,7 +57,8 @@ def settle_lumen(
     """
     # In a tissue with no lumen, a cavity is a basin like any cell.
     empty = np.zeros_like(evidence.lumen)
-    solid = replace(evidence, cell=evidence.cell + evidence.lumen, lumen=empty)
+    depth = np.maximum(evidence.depth, evidence.lumen * (evidence.membrane < 64))
+    solid = replace(evidence, depth=depth, cell=evidence.cell + evidence.lumen, lumen=empty)
     given = empty > 0 if mask is None else _marked(solid, mask)
     chance, lumen = np.where(given, 255, evidence.lumen), given.copy()
     basins, light = partition(solid, seeds), compress(evidence.grid.resample(stack.data))
@@ -119,26 +124,32 @@ def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:
     rim = dilated(piece.outside, 3)[1:-1, 1:-1, 1:-1]
     exposed, chance = piece.means(rim, within) > 0.01, piece.means(piece.chance, within)
     unseeded = (np.arange(len(volumes)) > seeded) & (volumes > 0)
-    cavities = unseeded & (chance > LIKELY)
-    cells = (volumes > 0) & ~cavities
-    layered = cells.any() and exposed[cells].mean() >= ONE_LAYER
+    cells = (volumes > 0) & ~(unseeded & (chance > LIKELY))
+    if not cells.any():
+        return within, False
+    size = volumes / np.median(volumes[cells])
+    inner = np.count_nonzero(cells & ~exposed & (size > 0.5))
+    layered = inner <= 1 + INNER_CELLS * cells.sum()
     if layered:
         lining = piece.means(piece.light, within & ~rim & (piece.membrane > 127))
         lined = lining > np.median(lining[cells]) + BRIGHT_LINING
-        alone = np.count_nonzero(cells & ~exposed) == 1
-        cavities |= unseeded & ~exposed & ((chance > HINT) | (lined & alone))
-    elif cells.any():  # among other inner cells, one of the usual size is a cell
-        cavities &= exposed | (volumes > 2 * np.median(volumes[cells]))
-    return cavities[piece.basins], bool(layered)
+        hinted = (chance > HINT) | (np.count_nonzero(cells & ~exposed) == 1)
+        cavities = (chance > LIKELY) | (~exposed & lined & hinted)
+    else:  # among other inner cells, one of the usual size is a cell
+        cavities = (chance > LIKELY) & (exposed | (size > 2))
+    is_open = piece.means(piece.membrane < 127, within) > OPEN
+    return (cavities & unseeded & is_open)[piece.basins], bool(layered)
 
 
 def _with_collapsed(piece: _Piece, cavities: Array) -> Array:
     """The cavities and the collapsed lumen of a tube, whose cells are wedges with tips on it."""
+    tips, boxes = [], cell_boxes(piece.basins * ~cavities)
+    if len(np.unique(piece.basins[dilated(cavities, 2) & ~cavities])) > 0.7 * len(boxes):
+        return cavities
     depth = ndimage.distance_transform_edt(~piece.outside)[1:-1, 1:-1, 1:-1]
-    lumen = cavities | (piece.chance > LIKELY) & (depth > 3)
+    lumen = cavities | (piece.chance > SURE) & (depth > 3)
     merit = piece.light + 0.3 * np.log(piece.chance + np.float32(2))
     merit = ndimage.gaussian_filter(merit, 1.2) + depth / 4
-    tips, boxes = [], cell_boxes(piece.basins * ~cavities)
     for cell, box in boxes.items():
         voxels = np.argwhere(piece.basins[box] == cell) + np.array([side.start for side in box])
         tip = tuple(voxels[merit[*voxels.T].argmax()])
@@ -161,5 +172,5 @@ def _paths(tips: list[tuple[int, ...]], lumen: Array, merit: Array, deep: Array)
         costs, _ = ways.find_costs(starts)
         for tip in tips:
             if np.isfinite(costs[tip]):
-                axis[*np.transpose(ways.traceback(tip))] = True
+                axis[*np.transpose(ways.traceback(tip)[:-SPUR] or starts)] = True
     return np.asarray(axis & ~dilated(~dilated(~lumen, 3), 4))

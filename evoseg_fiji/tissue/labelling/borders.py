@@ -11,7 +11,7 @@ OFFSETS = np.linspace(-0.5, 1.5, 17, dtype=np.float32)
 """Where the membrane is sought along a surfel's normal, in d0."""
 EXPECTED = 0.25
 """Where it is expected, in d0."""
-STIFFNESS = 2.0
+STIFFNESS = 1.0
 """The share of a cell's membrane contrast that it costs to move one d0 from the expected place."""
 RIM = 0.5
 """A border goes this far beyond the membrane's centre, in voxels, to take in the voxels on it."""

@@ -20,6 +20,8 @@ from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
 SURFELS_AT_ONCE = 20_000
 SURELY_OUTSIDE = 245
 """Where the outside has this probability, of 255, even a surface does not make a cell."""
+MARGIN = 2
+"""So near to the outside, only a surface makes a cell."""
 CLAIMED = 0.25
 """A surface that fills less than this share of a basin has not claimed it."""
 LINING = 2.5
@@ -78,7 +80,7 @@ def fill_tissue(inside: Array, basins: Array, seeds: Seeds, evidence: Evidence) 
 
     # The tissue's outer face is left to the surfaces, which lie on the image's own membranes.
     outside = 255 - evidence.cell - evidence.lumen
-    tissue = ~dilated(outside > 160, 2)
+    tissue = ~dilated(outside > 160, MARGIN)
     filled = np.where((inside == 0) & tissue | stunted[basins], owners[basins], inside)
     filled[(filled == 0) & ~within & tissue & (evidence.membrane > 127)] = -1
     beyond = (outside > SURELY_OUTSIDE) & (filled > 0)
@@ -110,14 +112,14 @@ def dilated(mask: Array, steps: int) -> Array:
 
 def draw_cells(filled: Array, evidence: Evidence, shape: tuple[int, ...]) -> Array:
     """Labels in the stack's `shape`. Each voxel of tissue goes to the cell that weighs most."""
-    tissue = ndimage.gaussian_filter((filled != 0) * np.uint16(65535), 0.7, truncate=3)
+    tissue = ndimage.gaussian_filter((filled != 0) * np.uint16(65535), 1, truncate=3)
     best = evidence.grid.expand(tissue, shape)
     for plane in best:
         plane[:] = np.where(plane < 32768, 65535, 0)
     boxes = cell_boxes(filled.clip(0))
     labels = np.zeros(shape, np.uint16 if max(boxes, default=0) < 2**16 else np.uint32)
     for label, box in boxes.items():
-        box = widened(box, np.full(3, 4))
+        box = widened(box, np.full(3, 5))
         weights = (filled[box] == label) * np.float32(65534)
         ndimage.gaussian_filter(weights, SMOOTHING, output=weights, radius=5)
         corner = np.array([side.start for side in box])
