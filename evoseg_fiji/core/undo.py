@@ -83,6 +83,8 @@ class Step(NamedTuple):
     """The former values of the record's entries that changed."""
     added: list[str]
     """The entries that were not there."""
+    sides: Any = None
+    """Where an epithelium had its lumen. It only saves time, and is not stored."""
 
 
 @dataclass

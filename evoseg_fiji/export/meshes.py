@@ -62,7 +62,7 @@ def _write_together(path: Path, meshes: dict[int, Mesh], scale: float, cells: pd
     starts = np.cumsum([0, *counts[:-1]], dtype=np.int32)
     triangles = [m.triangles + start for m, start in zip(meshes.values(), starts, strict=True)]
     points = np.concatenate([mesh.vertices for mesh in meshes.values()]) * scale
-    values = ((name, column.repeat(counts)) for name, column in columns.items())
+    values = ((str(name), column.repeat(counts)) for name, column in columns.items())
     write_vtu(path, points, np.concatenate(triangles), values)
 
 

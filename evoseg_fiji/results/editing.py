@@ -166,6 +166,8 @@ class Editable(BaseResult):
             patch.apply(getattr(self, name))
         for name, rows in step.tables.items():
             setattr(self, name, rows.apply(getattr(self, name)))
+        if "sides" in vars(self):
+            vars(self)["sides"] = step.sides
         self.record |= step.entries
         for key in step.added:
             del self.record[key]
@@ -183,6 +185,7 @@ class Editable(BaseResult):
         """Apply `patches` to the images that they name, and keep the way back."""
         highest, record = max([self._next_label() - 1, *cells]), dict(self.record)
         tables = {name: getattr(self, name) for name in self._TABLES}
+        sides = vars(self).get("sides")
         images = {name: patch.inverse(getattr(self, name)) for name, patch in patches.items()}
         try:
             self._apply(patches, cells)
@@ -202,7 +205,7 @@ class Editable(BaseResult):
         rows = {name: RowPatch.between(getattr(self, name), old) for name, old in tables.items()}
         entries = {key: old for key, old in record.items() if self.record[key] is not old}
         added = [key for key in self.record if key not in record]
-        self.undo_stack.steps.append(Step(images, rows, entries, added))
+        self.undo_stack.steps.append(Step(images, rows, entries, added, sides))
         self.undo_stack.highest_label, self.unsaved = highest, True
 
     def _next_label(self) -> int:

@@ -9,7 +9,7 @@ from scipy import ndimage
 import evoseg_fiji as evo
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.measuring.cells import measure_cells
+from evoseg_fiji.tissue.measuring.cells import UNCLEAR, measure_cells
 
 TUBE = make_tube(16, cell_size=16)
 
@@ -32,11 +32,33 @@ def closest_pair(result):
 
 
 def assert_measures_are_current(result):
-    fresh = measure_cells(replace(result.stack, data=result.labels))
-    for column in ("label", "voxels", "neighbour_labels"):
-        assert result.cells[column].tolist() == fresh.cells[column].tolist()
-    assert len(result.contacts) == len(fresh.contacts)
+    doubt = any(UNCLEAR in note for note in result.record["tissue"]["notes"])
+    fresh = measure_cells(replace(result.stack, data=result.labels), lumen_doubt=doubt)
+    columns = fresh.cells.columns
+    pd.testing.assert_frame_equal(result.cells[columns], fresh.cells, rtol=0.01, check_dtype=False)
+    pd.testing.assert_frame_equal(result.contacts, fresh.contacts, rtol=0.01)
+    assert result.record["tissue"].get("scutoid_share") == fresh.tissue.get("scutoid_share")
     assert result.summary()["cells"] == len(fresh.cells)
+
+
+def test_measures_equal_fresh_ones_after_any_edits_and_undos(result):
+    rng = np.random.default_rng(0)
+    for kind in [
+        "delete",
+        "merge",
+        "undo",
+        "delete",
+        "undo",
+        "undo",
+        "merge",
+        "delete",
+        "delete",
+        "undo",
+        "merge",
+    ]:
+        pair = result.contacts.iloc[rng.integers(len(result.contacts)), :2].astype(int).tolist()
+        getattr(result, kind)(*pair[: ["undo", "delete", "merge"].index(kind)])
+        assert_measures_are_current(result)
 
 
 def test_a_deleted_cell_comes_back_under_a_new_label(result, original):

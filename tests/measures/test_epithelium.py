@@ -166,7 +166,7 @@ def test_ragged_borders_and_slits_leave_the_figures_alone():
     )
     ragged[:, :30, 3 * RING] = 0
     clean, noisy = (measure_cells(Stack(image, 1)) for image in (labels, ragged))
-    assert noisy.tissue["interior_cells"] >= 30
+    assert noisy.tissue["interior_cells"] == pytest.approx(32, rel=0.15)
     assert noisy.tissue["mean_transitions"] < 0.1
     areas = [m.cells["apical_area_px2"].median() for m in (clean, noisy)]
     assert areas[1] == pytest.approx(areas[0], rel=0.05)

@@ -62,10 +62,7 @@ def update_tables(tissue: Tissue, changed: set[int], box: Box, edited: Sequence[
         no_data=tissue.no_data,
         channels=tissue.channels,
     )
-    # Sides that a large edit has changed would be wrong after its undo.
-    tissue.sides = (
-        measures.sides if tissue.sides is None or tissue.sides is measures.sides else None
-    )
+    tissue.sides = measures.sides
 
     old = tissue.cells.set_index("label")
     old = old.assign(edited=old.get("edited", False))[list(_OPINIONS)]

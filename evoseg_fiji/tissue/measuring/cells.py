@@ -179,7 +179,10 @@ def lumen_mask(lumen: Array | None, given: bool, labels: Array) -> Array | None:
 
 
 def typical_diameter(voxels: Array, z_scale: float) -> float:
-    """In xy pixels, of the cell that the median voxel is in, so that specks do not count."""
+    """In xy pixels, of the cell that the median voxel is in, so that specks do not count.
+
+    It is rounded to steps of 12%, so that editing one cell seldom changes the measures of all.
+    """
     ordered = np.sort(voxels)
     typical = ordered[ordered.cumsum() >= ordered.sum() / 2][0] if len(voxels) else 1
-    return ball_diameter(typical * z_scale)
+    return float(2 ** (round(6 * np.log2(ball_diameter(typical * z_scale))) / 6))

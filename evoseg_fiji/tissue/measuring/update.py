@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.regions import Box, cell_boxes, widened
@@ -18,14 +19,15 @@ from evoseg_fiji.tissue.measuring.cells import (
     typical_diameter,
 )
 from evoseg_fiji.tissue.measuring.gaps import typical_gap
-from evoseg_fiji.tissue.measuring.lumen import find_sides
+from evoseg_fiji.tissue.measuring.lumen import Sides, find_sides
 from evoseg_fiji.tissue.measuring.survey import Survey, unit_of
+from evoseg_fiji.tissue.measuring.walls import MARGIN
 
-FEW_CELLS, FEW_VOXELS = 100, 1_500_000
-"""A stack within both is measured anew if it was no clear single layer, as it may now be one."""
+FEW_CELLS = 200
+"""With more cells, finding the lumen takes too long for each edit, and it stays where it was."""
 LARGE_EDIT = 3
-"""So is one whose cells gained or lost this many times a typical cell's volume, as when a label
-that filled the lumen is removed."""
+"""Unless cells gained or lost this many times a typical cell's volume, as when a label that filled
+the lumen is removed."""
 
 
 def remeasure(
@@ -40,13 +42,13 @@ def remeasure(
     no_data: Array | None = None,
     channels: Mapping[int, Array] | None = None,
 ) -> Measures:
-    """The measures of `labels` after an edit.
+    """The measures of `labels` after an edit: up to `FEW_CELLS`, those of `measure_cells`.
 
     Parameters
     ----------
     previous
         The measures before the edit. Its cells may have other columns, and rows with no voxels,
-        which are dropped. Without its `sides`, a single layer's lumen is first found again.
+        which are dropped. A single layer takes longer without its `sides`.
     labels
         The edited labels.
     changed
@@ -58,35 +60,54 @@ def remeasure(
     """
     old = previous.cells[previous.cells["voxels"] > 0].set_index("label")
     boxes = {k: inner for k, inner in _boxes_in(labels.data, box).items() if k in changed}
-    voxels = old["voxels"].to_numpy(np.int64)
+    sizes = [np.count_nonzero(labels.data[boxes[k]] == k) for k in boxes]
+    voxels = np.array([*old["voxels"].drop(list(changed), errors="ignore"), *sizes])
     diameter = typical_diameter(voxels, labels.z_scale)
-    gained = sum(np.count_nonzero(labels.data[inner] == k) for k, inner in boxes.items())
-    gained -= voxels[old.index.isin(changed)].sum()
+    gained = abs(voxels.sum() - old["voxels"].sum()) * labels.z_scale
     nearby = replace(labels, data=labels.data[widened(box, diameter / np.array(labels.spacing))])
-    figures = previous.tissue
-    unsure = not figures["single_layer"] or figures.get("lumen_doubtful")
-    if lumen is None and any(UNCLEAR in note for note in figures["notes"]):
+    if lumen is None and any(UNCLEAR in note for note in previous.tissue["notes"]):
         lumen_doubt = 1.0
-    if (
-        (unsure and len(old) <= FEW_CELLS and labels.data.size <= FEW_VOXELS)
-        or abs(gained) * labels.z_scale > LARGE_EDIT * np.pi / 6 * diameter**3
-        or "cut" not in old  # stored by version 0.1
-        or (typical_gap(nearby, diameter) and typical_gap(labels, diameter))
-    ):
-        measures = measure_cells(
-            labels,
-            lumen=lumen,
-            lumen_given=lumen_given,
-            lumen_doubt=lumen_doubt,
-            no_data=no_data,
-            channels=channels,
+    mask, layer = lumen_mask(lumen, lumen_given, labels.data), previous.tissue["single_layer"]
+    given = lumen_given and mask is not None
+    survey = Survey(labels, labels.data, previous.sides, mask, no_data, channels or {})
+
+    def patched() -> Measures | None:
+        """None if the edit may change the measures of all cells."""
+        if "cut" not in old or (typical_gap(nearby, diameter) and typical_gap(labels, diameter)):
+            return None  # tables of version 0.1, or labels with gaps
+        if len(old) > FEW_CELLS:
+            if gained > LARGE_EDIT * np.pi / 6 * diameter**3:
+                return None
+            sides = previous.sides or (
+                find_sides(labels, diameter, mask, no_data) if layer else None
+            )
+            return _patched(previous, old, replace(survey, sides=sides), changed, boxes, set())
+        sides = find_sides(labels, diameter, mask, no_data)
+        if not layer:
+            least = max(
+                epithelium.SHARE_OF_ALL * len(old), epithelium.SHARE_IF_GIVEN * (~old["cut"]).sum()
+            )
+            if sides.spanning >= 0.8 * least:
+                return None
+            return _patched(previous, old, replace(survey, sides=None), changed, boxes, set())
+        if previous.sides is None or previous.sides.diameter != diameter:
+            return None
+        near = _beside_changes(labels.data, previous.sides, sides)
+        new = _patched(previous, old, replace(survey, sides=sides), changed, boxes, near)
+        doubtful = lumen_doubt > 0.5 or bool(epithelium.why_doubtful(new.cells))
+        same = doubtful == new.tissue["lumen_doubtful"] and not epithelium.why_no_layer(
+            new.cells, given
         )
-    else:
-        lumen, sides = lumen_mask(lumen, lumen_given, labels.data), previous.sides
-        if sides is None and previous.tissue["single_layer"]:
-            sides = find_sides(labels, diameter, lumen, no_data)
-        survey = Survey(labels, labels.data, sides, lumen, no_data, channels or {})
-        measures = _patched(previous, old, survey, changed, boxes)
+        return new if same else None
+
+    measures = patched() or measure_cells(
+        labels,
+        lumen=lumen,
+        lumen_given=lumen_given,
+        lumen_doubt=lumen_doubt,
+        no_data=no_data,
+        channels=channels,
+    )
     if channels:
         return measures
     kept = old.filter(like="intensity_").drop(list(changed), errors="ignore")
@@ -95,15 +116,27 @@ def remeasure(
     return replace(measures, cells=measures.cells.join(kept, on="label"))
 
 
+def _beside_changes(labels: Array, old: Sides, new: Sides) -> set[int]:
+    """The cells that lie near background whose side has changed."""
+    reach = [2 * (MARGIN // step + 1) + 1 for step in new.steps]
+    grid = labels[tuple(slice(step // 2, None, step) for step in new.steps)]
+    return set(pd.unique(grid[ndimage.maximum_filter(old.grid != new.grid, reach)]).tolist()) - {0}
+
+
 def _patched(
-    previous: Measures, old: pd.DataFrame, survey: Survey, changed: set[int], boxes: dict[int, Box]
+    previous: Measures,
+    old: pd.DataFrame,
+    survey: Survey,
+    changed: set[int],
+    boxes: dict[int, Box],
+    others: set[int],
 ) -> Measures:
-    """Replace the rows of the changed cells, of their neighbours, and of the walls between all."""
-    contacts = previous.contacts
+    """Replace the rows of the changed cells, their neighbours and `others`, and their walls."""
+    contacts, boxes = previous.contacts, dict(boxes)
     before = epithelium.neighbours_of(contacts[contacts.iloc[:, :2].isin(changed).any(axis=1)])
     after = survey.measure(boxes)[1].index.get_level_values("neighbour")
-    neighbours = {*before, *after.tolist()} - changed
-    for label in neighbours or old.index.difference(list(changed))[:1]:  # one row names the columns
+    others = {*before, *after.tolist(), *others} - changed
+    for label in others or old.index.difference(list(changed))[:1]:  # one row names the columns
         boxes[label] = find_box(survey.labels, label, old.loc[[label]])
     cells, seen = survey.measure(boxes)
     touched = [*boxes, *changed]
