@@ -137,6 +137,28 @@ def test_a_dab_above_a_sheet_marks_that_whole_side():
     assert cells.equals(exact)
 
 
+@pytest.mark.parametrize(
+    "hole", [np.s_[:, 30:33, 30:33], np.s_[:, 24:36, 24:36]], ids=["gap", "cell"]
+)
+def test_a_dab_does_not_leak_through_a_hole_in_a_sheet(hole):
+    centres = np.argwhere(np.ones((6, 6))) * 12 + 5.6
+    labels = np.pad(sheet(centres, centres)[0], ((10, 10), (0, 0), (0, 0)))
+    labels[hole] = 0
+    dab = np.zeros(labels.shape, bool)
+    dab[5, 60, 60] = True
+    cells = measure_cells(Stack(labels, 1), lumen=dab).cells
+    assert 11 <= cells.interior.sum() < 16
+    assert cells[cells.interior]["apical_area_px2"].median() == pytest.approx(144, rel=0.02)
+
+
+def test_a_dab_in_blank_slices_marks_the_side_below_them():
+    centres = np.argwhere(np.ones((6, 6))) * 12 + 5.6
+    labels, _ = sheet(centres, centres)
+    dab, blank = np.zeros((2, *labels.shape), bool)
+    dab[0, 30, 30] = blank[:2] = True
+    assert measure_cells(Stack(labels, 1), lumen=dab, no_data=blank).tissue["interior_cells"] == 16
+
+
 def test_one_point_marks_the_lumen_of_large_cells():
     centres = np.random.default_rng(0).uniform(0, 120, (9, 2))
     labels, above = sheet(centres, centres, 120)

@@ -1,11 +1,13 @@
 """Telling the lumen of a tube or cyst from the space around it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
+from skimage.segmentation import watershed
 
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.regions import Box, flat_steps, reaching
@@ -17,6 +19,8 @@ ENCLOSED, EXPOSED = 7, 2
 """Of the 13 lines through a voxel, at least and at most so many end in tissue both ways."""
 SMALLEST_PIECE = 0.05
 """A cavity with less than this share of the largest one's volume is not lumen."""
+HOLES = (0.25, 0.6)
+"""In cell diameters, the radii of a gap between cells and of a missing cell."""
 CLEARLY_FEWER = 0.9
 """An open lumen is preferred if a closed one leaves less than this share as many cells spanning."""
 
@@ -63,7 +67,8 @@ def find_sides(
 
     The lumen is first taken to be closed by the cells and the image's edge. If that leaves
     clearly fewer cells between lumen and outside, it is taken to be open, as at a tube's end, and
-    to stop where the cells no longer enclose it.
+    to stop where the cells no longer enclose it. Failing that too, a marked side of a sheet stops
+    at the sheet's holes.
     """
     steps = [max(1, round(diameter / GRID / length)) for length in labels.spacing]
     steps = np.minimum(steps, labels.data.shape).tolist()
@@ -77,6 +82,9 @@ def find_sides(
     enclosure = _enclosure(~empty)
     if no_data is not None:
         empty &= ~no_data[grid]
+        if given.any() and no_data[grid][given].all():  # marked in blank slices above a sheet
+            nearest = ndimage.distance_transform_edt(~empty, steps, False, True)[:, given]
+            given[tuple(nearest)] = True
     exposed, enclosed = empty & (enclosure <= EXPOSED), empty & (enclosure >= ENCLOSED)
 
     def complete(lumen: Array) -> tuple[int, Array]:
@@ -94,11 +102,25 @@ def find_sides(
     else:
         closed, opened = reaching(given | empty, given), reaching(given | enclosed, given)
     count, sides = complete(closed)
-    if count < CLEARLY_FEWER * np.count_nonzero(pd.unique(cells.ravel())):
-        other = complete(opened)
-        if count < CLEARLY_FEWER * other[0]:
+    others: Iterable[Array] = [opened]
+    if mask is not None:
+        lengths = np.multiply(steps, labels.spacing) / diameter
+        others = chain(others, _beyond_holes(empty | given, given, lengths))
+    enough = CLEARLY_FEWER * np.count_nonzero(pd.unique(cells.ravel()))
+    for lumen in others if count < enough else ():
+        if count < CLEARLY_FEWER * (other := complete(lumen))[0]:
             count, sides = other
+        if count > enough / 2:
+            break
     return Sides(sides, steps, diameter, count)
+
+
+def _beyond_holes(space: Array, given: Array, lengths: Array) -> Iterator[Array]:
+    """The part of `space` on the `given` side of a sheet, if holes of each width are its limit."""
+    depth = ndimage.distance_transform_edt(space, lengths)
+    for radius in HOLES:
+        basins = watershed(-depth, ndimage.label(depth > radius)[0], mask=space)
+        yield np.isin(basins, np.setdiff1d(basins[given], [0]))
 
 
 def _enclosure(solid: Array) -> Array:
