@@ -2,7 +2,7 @@
 
 import sys
 
-from evoseg_fiji.cli import main
+from evoseg_fiji.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

@@ -1,6 +1,7 @@
 """The `evoseg` command: a thin front end. Nothing heavy is imported until a command runs."""
 
 import argparse
+import gc
 import io
 import signal
 import sys
@@ -14,6 +15,19 @@ from evoseg_fiji.cli.parser import build_parser
 from evoseg_fiji.core.errors import EngineError, InputError
 
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+
+def run() -> int:
+    """The `evoseg` program: `main`, in a process that ends after it.
+
+    Python would search the libraries' objects for garbage again and again while it imports them,
+    and once more at the exit. That is a third of the time for one cornea.
+    """
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

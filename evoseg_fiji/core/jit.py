@@ -4,12 +4,13 @@ import hashlib
 import inspect
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba import extending
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,7 +21,19 @@ _IMPORT = re.compile(r"^from evoseg_fiji([\w.]*) import (\([^)]*|.*)", re.MULTIL
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL for other threads."""
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    if hasattr(stored := getattr(compiled, "_cache", None), "_load_overload"):
+        compiled._cache.load_overload = partial(_load_compiled, stored)
     return cast(Function, keyed_on_sources(compiled))
+
+
+def _load_compiled(stored: Any, signature: Any, context: Any) -> Any:
+    """Load machine code with numba's runtime alone.
+
+    numba would first import all that it can compile, which takes a third of a second.
+    """
+    rtsys.initialize(context)
+    with stored._guard_against_spurious_io_errors():
+        return stored._load_overload(signature, context)
 
 
 def keyed_on_sources(compiled: Any) -> Any:

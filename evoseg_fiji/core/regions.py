@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.csgraph import connected_components
+import scipy  # it loads its parts on first use
+from scipy import ndimage
 
 from evoseg_fiji.core.model import Array, Seeds
 
@@ -89,8 +89,8 @@ def reaching(mask: Array, goal: Array) -> Array:
 
 def components(first: Array, second: Array, count: int) -> Array:
     """A number from 0 for each of `count` things, shared by those that the pairs link."""
-    links = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
-    return np.asarray(connected_components(links, directed=False)[1], np.int32)
+    links = scipy.sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1], np.int32)
 
 
 def deepest_points(labels: Array, z_scale: float) -> Seeds:

@@ -7,8 +7,8 @@ of a finished field: each returns patches for its images, which `update.update_f
 from dataclasses import replace
 
 import numpy as np
+import skimage  # it loads its parts on first use, and most runs make no edit
 from scipy import ndimage
-from skimage.segmentation import expand_labels, watershed
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
@@ -138,7 +138,7 @@ def regions_around(labels: Array, found: Array | None) -> Array:
     found = np.zeros_like(labels) if found is None else found
     covered = np.bincount(found.ravel(), labels.ravel() > 0) > areas_of(found) / 2
     others = found * ~covered[found]
-    others = np.where(covered[found], expand_labels(others, 3), others)
+    others = np.where(covered[found], skimage.segmentation.expand_labels(others, 3), others)
     return np.where(labels > 0, labels, (others + labels.max()) * (others > 0)).astype(np.int32)
 
 
@@ -180,7 +180,10 @@ def _second_part(field: Field, box: Box, cell: Array, points: Array) -> Array:
     markers = np.zeros(cell.shape, np.int32)
     markers[*points.T] = 1, 2
     height = (image - image[cell].min()) / (np.ptp(image[cell]) or 1)
-    return np.asarray(watershed(height, markers, mask=cell, compactness=_COMPACTNESS / width) == 2)
+    parts = skimage.segmentation.watershed(
+        height, markers, mask=cell, compactness=_COMPACTNESS / width
+    )
+    return np.asarray(parts == 2)
 
 
 def _share_out(regions: Array, pixels: Array, points: Array, reach: float, count: int) -> int:

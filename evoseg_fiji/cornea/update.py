@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
+import skimage
 from scipy import ndimage
-from skimage.measure import label as label_pieces
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
@@ -75,7 +75,7 @@ def _fit(field: Field, wanted: Array) -> tuple[pd.DataFrame, list[Array]]:
     regions, counted = regions.reshape(labels.shape).astype(np.int32), np.isin(numbers, wanted)
 
     # Painting can leave specks of a label, and a polygon belongs on its largest piece.
-    pieces = label_pieces(regions, connectivity=1)
+    pieces = skimage.measure.label(regions, connectivity=1)
     sizes, largest = areas_of(pieces)[pieces], np.zeros(len(numbers), int)
     np.maximum.at(largest, regions, sizes)
     masks = counted, field.sharp[box], field.bare[box]

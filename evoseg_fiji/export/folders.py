@@ -16,10 +16,13 @@ from typing import Any
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.options import option
+from evoseg_fiji.core.threads import thread_map
 
 FORMAT = 2
 MANIFEST = ".evoseg.json"
 RECORD = "result.json"
+FLUSHES_AT_ONCE = 16
+"""A disk confirms many files in the time of one."""
 
 
 class ConflictError(InputError):
@@ -90,11 +93,9 @@ class ResultFolder:
         With `overwrite`, any other file in the way is kept under a new name, `cells.kept-1.csv`.
         Those new names are returned.
         """
-        files = {}
-        for file in sorted(staged.rglob("*")):
-            if file.is_file():
-                _flush(file)
-                files[file.relative_to(staged).as_posix()] = digest(file)
+        paths = [path for path in sorted(staged.rglob("*")) if path.is_file()]
+        thread_map(lambda path, _: _flush(path), paths, lambda: None, FLUSHES_AT_ONCE)
+        files = {path.relative_to(staged).as_posix(): digest(path) for path in paths}
         if not overwrite:
             self.refuse_to_replace(list(files))
         self.refuse_if_in_use()

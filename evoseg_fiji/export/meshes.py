@@ -18,7 +18,7 @@ DETAIL = 48
 """Exported meshes have about this many triangles across a cell, unless voxels are coarser."""
 SMOOTHING = 0.6
 """In the longest side of a grid's voxel."""
-MOST_VERTICES = 400_000
+MOST_VERTICES = 150_000
 """In the file of all cells, where each vertex holds every measure. Beyond this it is coarser."""
 
 

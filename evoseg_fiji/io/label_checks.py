@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
+import scipy  # both load their parts on first use
+import skimage
 from scipy import ndimage
-from scipy.spatial import ConvexHull
-from skimage.measure import label as connected_patches
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
@@ -70,7 +70,7 @@ def looks_like_labels(image: Array) -> bool:
     """Whether a (z, y, x) image is made of even patches, most with a value of their own."""
     rows = image[:, ::4]
     plane = image[np.count_nonzero(rows[..., 1:] != rows[..., :-1], axis=(1, 2)).argmax()]
-    values, patches = len(np.unique(plane[plane > 0])), connected_patches(plane).max()
+    values, patches = len(np.unique(plane[plane > 0])), skimage.measure.label(plane).max()
     return bool(0 < patches <= min(2 * values, np.count_nonzero(plane) / 8))
 
 
@@ -98,5 +98,5 @@ def _like_one_cell(mask: Array) -> bool:
         if filled > 1.01 * coarse.sum():
             return False
     sizes = np.bincount(ndimage.label(mask)[0][mask])
-    hull = ConvexHull(np.argwhere(coarse), qhull_options="QJ").volume
+    hull = scipy.spatial.ConvexHull(np.argwhere(coarse), qhull_options="QJ").volume
     return bool(sizes.max() > 0.9 * sizes.sum() and coarse.sum() > LEAST_SOLIDITY * hull)

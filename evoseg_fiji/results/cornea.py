@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roifile import ImagejRoi
 
@@ -11,10 +11,11 @@ from evoseg_fiji.cornea.field import Field
 from evoseg_fiji.cornea.pooling import pool_records
 from evoseg_fiji.export.cornea import polygon_rois, write_field
 from evoseg_fiji.export.report.cornea import field_thumbnail, write_pooled_report
-from evoseg_fiji.export.windows.show import show_cornea
-from evoseg_fiji.export.windows.views import View
-from evoseg_fiji.results.editing import CorneaEdits
+from evoseg_fiji.results.cornea_edits import CorneaEdits
 from evoseg_fiji.results.saving import BaseResult
+
+if TYPE_CHECKING:
+    from evoseg_fiji.export.windows.views import View
 
 
 class CorneaResult(BaseResult):
@@ -56,8 +57,10 @@ class CorneaField(Field, CorneaEdits, CorneaResult):
         """The polygons, named by label and coloured by corner count."""
         return polygon_rois(self)
 
-    def show(self, ij: Any) -> View:
+    def show(self, ij: Any) -> "View":
         """Open the polygons on the image, the labels and the table in the live Fiji `ij`."""
+        from evoseg_fiji.export.windows.show import show_cornea
+
         return show_cornea(self, ij)
 
     def write(self, folder: Path) -> None:

@@ -4,7 +4,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,8 @@ from numpy.typing import ArrayLike
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.core.undo import Patch, RowPatch, Step, UndoStack
-from evoseg_fiji.cornea import edits as cornea
-from evoseg_fiji.cornea.field import Field
-from evoseg_fiji.cornea.pipeline import analyze_field
-from evoseg_fiji.cornea.update import settings_of, update_field, with_masks
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.results.saving import BaseResult
-from evoseg_fiji.tissue.editing import edits as tissue
-from evoseg_fiji.tissue.editing.update import apply_patch, update_tables
-from evoseg_fiji.tissue.model import Tissue
 
 Point = Sequence[float] | Array
 
@@ -244,57 +237,3 @@ class Editable(BaseResult):
     @abstractmethod
     def _patches(self, kind: str, *args: Any) -> dict[str, Patch]:
         """What the edit function named `kind` would change, by the name of the image."""
-
-
-class TissueEdits(Editable):
-    """The edits of 3D cells."""
-
-    _LOG, _TABLES, _SIZE = "edits", ("cells", "contacts"), "voxels"
-
-    def regrow(self, label: int) -> None:
-        """Evolve the parameters of the cell `label` again, for it alone. Each call tries others."""
-        label = self._cell(label)
-        self._edit("regrow", [label], [], f"Regrew cell {label}", label, len(self.edits))
-
-    def _patches(self, kind: str, *args: Any) -> dict[str, Patch]:
-        if kind in ("add", "regrow"):
-            steps = zip(reversed(self.edits), reversed(self.undo_stack.steps), strict=False)
-            voxels = [s.images["labels"].voxels for edit, s in steps if edit["edit"] == "exclude"]
-            args += (np.hstack(voxels) if voxels else None,)
-        return {"labels": getattr(tissue, kind)(self, *args)}
-
-    def _apply(self, patches: dict[str, Patch], cells: list[int]) -> None:
-        if patches:
-            apply_patch(cast(Tissue, self), patches["labels"], cells)
-        else:
-            box = tuple(slice(0, size) for size in self.labels.shape)
-            update_tables(cast(Tissue, self), {*cells, *self.cells["label"]}, box, cells)
-
-
-class CorneaEdits(Editable):
-    """The edits of one field of a cornea."""
-
-    _LOG, _TABLES, _SIZE = "corrections", ("cells", "polygons"), "area_px"
-
-    def _patches(self, kind: str, *args: Any) -> dict[str, Patch]:
-        if kind != "delete":
-            self._find_regions()
-        patches: dict[str, Patch] = getattr(cornea, kind)(self, *args)
-        return patches
-
-    def _commit(
-        self, kind: str, cells: list[int], points: list[Array], text: str, patches: dict[str, Patch]
-    ) -> None:
-        if kind == "paint":
-            self._find_regions()
-        super()._commit(kind, cells, points, text, with_masks(cast(Field, self), patches))
-
-    def _apply(self, patches: dict[str, Patch], cells: list[int]) -> None:
-        update_field(cast(Field, self), patches, cells)
-
-    def _find_regions(self) -> None:
-        """Format 1 lacks the uncounted cells, which give those at the rim their corners."""
-        field = cast(Field, self)
-        if field.regions is None:
-            found = analyze_field(field.plane, settings_of(field)).regions
-            field.regions = cornea.regions_around(field.labels, found)

@@ -4,6 +4,7 @@ import base64
 import io
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
@@ -66,10 +67,27 @@ def number(value: object, digits: int = 3) -> str:
     return f"{float(value):,.{min(max(decimals, 0), 8)}f}"
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling the templates takes longer than filling them. A full disk only costs that time."""
+
+    def dump_bytecode(self, bucket: Any) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Their code depends on the options in this file, so its size is part of their names."""
+    try:
+        return _CompiledTemplates(pattern=f"evoseg-{Path(__file__).stat().st_size}-%s.cache")
+    except (OSError, RuntimeError):  # there is no temporary folder that is the user's alone
+        return None
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("evoseg_fiji.export.report"),
+        bytecode_cache=_compiled_templates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evoseg_fiji.core.executor.resources import usable_cpus
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.regions import Box, with_margin
+from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.tissue.measuring import walls
+from evoseg_fiji.tissue.measuring.gaps import MOST_THREADS
 from evoseg_fiji.tissue.measuring.intensity import mean_intensities
 from evoseg_fiji.tissue.measuring.lumen import Sides
 from evoseg_fiji.tissue.measuring.walls import EDGE, LUMEN, MARGIN, OUTSIDE, VERTEX_EDGES
@@ -39,8 +42,9 @@ class Survey:
         The cells are indexed by label, and the walls by `label` and `neighbour`.
         """
         scale, unit = self.labels.pixel_size or 1.0, unit_of(self.labels)
-        rows, moments, contacts = [], [], []
-        for label, box in boxes.items():
+
+        def measure_one(cell: tuple[int, Box], poll: object) -> tuple[Any, ...]:
+            label, box = cell
             own, found, row = self._cell(label, box)
             points = np.array(np.nonzero(own.cell), float)
             points += [[side.start - MARGIN] for side in box]
@@ -48,13 +52,21 @@ class Survey:
             centroid = points.mean(1)
             points -= centroid[:, None]
             count = points.shape[1]
-            moments.append([count, own.areas.sum(), *centroid, *(points @ points.T / count).flat])
-            rows.append(row)
-            contacts += [
-                (label, k, area * scale**2, found.apical.get(k, 0), found.basal.get(k, 0))
-                for k, area in found.areas.items()
-                if k > 0
-            ]
+            moments = [count, own.areas.sum(), *centroid, *(points @ points.T / count).flat]
+            return (
+                row,
+                moments,
+                [
+                    (label, k, area * scale**2, found.apical.get(k, 0), found.basal.get(k, 0))
+                    for k, area in found.areas.items()
+                    if k > 0
+                ],
+            )
+
+        threads = min(usable_cpus(), MOST_THREADS)
+        measured = thread_map(measure_one, list(boxes.items()), lambda: None, threads)
+        rows, moments = [cell[0] for cell in measured], [cell[1] for cell in measured]
+        contacts = [contact for cell in measured for contact in cell[2]]
         index = pd.Index(np.array(list(boxes), np.int64), name="label")
         shapes = pd.DataFrame(self._shapes(np.reshape(moments, (-1, 14))), index)
         names = ["label", "neighbour", f"area_{unit}2", "apical", "basal"]
