@@ -77,7 +77,7 @@ class Segment(Workflow):
 
         info, settings = inspect_image(job.image), job.settings
         stated = None if settings.pixel_size else info.z_scale
-        check_fits(job.name, info.shape, info.itemsize, settings.z_scale or stated)
+        check_fits(job.name, info.shape, info.itemsize, settings.z_scale or stated, settings)
 
     def most_workers(self, jobs: list[Job], memory: int) -> int:
         engines = {job.settings.engine for job in jobs}

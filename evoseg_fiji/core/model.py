@@ -79,6 +79,11 @@ class Surfaces:
         """The surfels picked by an index or mask array."""
         return Surfaces(self.positions[rows], self.normals[rows], self.cells[rows])
 
+    def moved(self, voxels: Array, z_scale: float) -> "Surfaces":
+        """The same surfaces, this many (z, y, x) voxels further on."""
+        shift = (voxels * (z_scale, 1, 1))[::-1].astype(np.float32)
+        return Surfaces(self.positions + shift, self.normals, self.cells)
+
     @classmethod
     def joined(cls, parts: "list[Surfaces]") -> "Surfaces":
         """All the surfels of `parts`, which may be none."""

@@ -28,9 +28,13 @@ def open_zarr(path: Path) -> Iterator[list[Source]]:
     elif is_zarr(path.parent) and _pyramid(parent := zarr.open(path.parent, mode="r")):
         yield [_level(parent, path.name, path.name)]
     else:
-        yield [
-            Source(path.name, unnamed_axes(node.shape), node.shape, node.dtype, node.__getitem__)
-        ]
+        yield [_source(node, path.name, unnamed_axes(node.shape))]
+
+
+def _source(array: Any, name: str, axes: str, **facts: Any) -> Source:
+    return Source(
+        name, axes, array.shape, array.dtype, array.__getitem__, chunks=array.chunks, **facts
+    )
 
 
 def _pyramid(group: Any) -> Any:
@@ -61,7 +65,4 @@ def _level(group: Any, name: str, path: str | None = None) -> Source:
     if units["X"] is None and x == z == 1:  # the format demands a scale, known or not
         calibration = Calibration()
     kind = "labels" if "labels" in group.path.split("/") else "image"
-    load = array.__getitem__
-    return Source(
-        name, axes, array.shape, array.dtype, load, calibration, series=group.path, kind=kind
-    )
+    return _source(array, name, axes, calibration=calibration, series=group.path, kind=kind)

@@ -1,20 +1,23 @@
 """What stacks and planes share: opening any source, picking a channel and frame, and checks."""
 
+import math
 import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from evoseg_fiji.core import paging
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.core.options import option
 from evoseg_fiji.io.folders import image_name, is_folder, open_folder
 from evoseg_fiji.io.formats import open_file
 from evoseg_fiji.io.limits import MAX_PIXELS, MAX_VOXELS, check_limit
-from evoseg_fiji.io.source import Series, Source, array_source
+from evoseg_fiji.io.source import Index, Series, Source, array_source
 
 
 def open_source(
@@ -83,11 +86,31 @@ def load(source: Source, picks: dict[str, int]) -> Array:
 
     whole = [axis in "ZYXS" for axis in axes]
     index = tuple(slice(None) if w else picks.get(a, 0) for a, w in zip(axes, whole, strict=True))
-    data = source.load(index)
+    data = _load_in_parts(source, index)
     kept = [axis for axis in axes if axis in "ZYXS"]
     order = np.argsort(["ZYXS".index(axis) for axis in kept])
     shape = (voxels // pixels, source.size("Y"), source.size("X"), -1)
     return data.transpose(order).reshape(shape)
+
+
+def _load_in_parts(source: Source, index: Index) -> Array:
+    """A large image is copied to a paged array, one row of chunks at a time."""
+    kept = [axis for axis, pick in enumerate(index) if isinstance(pick, slice)]
+    shape, dtype = tuple(source.shape[axis] for axis in kept), source.dtype.newbyteorder("=")
+    if source.chunks is None or math.prod(shape) * dtype.itemsize < paging.LARGE_BYTES:
+        return source.load(index)
+    data = paging.paged_zeros(shape, dtype)
+    steps = [
+        n if source.axes[a] == "X" else source.chunks[a] for a, n in zip(kept, shape, strict=True)
+    ]
+    ranges = [
+        [slice(k, k + step) for k in range(0, n, step)]
+        for n, step in zip(shape, steps, strict=True)
+    ]
+    for part in product(*ranges):
+        picks = dict(enumerate(index)) | dict(zip(kept, part, strict=True))
+        data[part] = source.load(tuple(picks.values()))
+    return data
 
 
 def colours(source: Source, data: Array) -> Array:

@@ -51,6 +51,8 @@ class Source:
     """Its name among the images of its file."""
     kind: str = ""
     """Either "image" or "labels", if its file says that it is the one to take as such."""
+    chunks: tuple[int, ...] | None = None
+    """The size of the parts that it is stored in, if `load` also takes ranges of such parts."""
 
     @property
     def long_axes(self) -> str:

@@ -36,6 +36,9 @@ def open_tiff(path: Path) -> Iterator[list[Source]]:
                 _palettes(tiff, series),
                 len({plane.parent for plane in series if plane}) if series.is_multifile else 1,
                 series.name,
+                chunks=tuple(
+                    n if a in "YXS" else 1 for a, n in zip(_axes(series), series.shape, strict=True)
+                ),
             )
             sources.append(source)
         yield sources

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
+from evoseg_fiji.core.paging import paged_zeros
 from evoseg_fiji.core.regions import Box
 
 LEAST_PADDING = 0.001
@@ -35,8 +36,9 @@ class Coverage:
         if self.gaps is not None:
             known = data[:, ::2, ::2][~self.gaps[:, ::2, ::2]]
             dark = np.percentile(known, 10, method="nearest")
-            data = data.copy()
-            for plane, gap in zip(data, self.gaps, strict=True):
+            data = paged_zeros(data.shape, data.dtype)
+            for plane, source, gap in zip(data, stack.data[self.box], self.gaps, strict=True):
+                plane[:] = source
                 # Interpolation has mixed zeros into the pixels beside a gap.
                 np.maximum(plane, dark, out=plane, where=ndimage.maximum_filter(gap, 5))
         return replace(stack, data=data)
@@ -48,14 +50,13 @@ class Coverage:
         return replace(seeds, centres=seeds.centres + self.corner)
 
     def restore_surfaces(self, surfaces: Surfaces, z_scale: float) -> Surfaces:
-        shift = (self.corner * (z_scale, 1, 1))[::-1].astype(np.float32)
-        return replace(surfaces, positions=surfaces.positions + shift)
+        return surfaces.moved(self.corner, z_scale)
 
     def restore(self, volume: Array) -> Array:
         """`volume`, which has the box's shape, in the whole stack; 0 where there is no data."""
         if self.gaps is None and volume.shape == self.shape:
             return volume
-        whole = np.zeros(self.shape, volume.dtype)
+        whole = paged_zeros(self.shape, volume.dtype)
         whole[self.box] = volume
         if self.gaps is not None:
             whole[self.box][self.gaps] = 0
@@ -65,7 +66,10 @@ class Coverage:
         """A mask in the whole stack's shape, or None if all of it was imaged."""
         if self.gaps is None and not self.cuts:
             return None
-        return ~self.restore(np.ones([side.stop - side.start for side in self.box], bool))
+        missing = paged_zeros(self.shape, bool)
+        missing[:] = True
+        missing[self.box] = False if self.gaps is None else self.gaps
+        return missing
 
 
 def find_coverage(stack: Stack, seeds: Seeds | None = None) -> Coverage:
@@ -83,7 +87,7 @@ def find_coverage(stack: Stack, seeds: Seeds | None = None) -> Coverage:
     Coverage
         The box without the outer slices, rows and columns that are all zero, and any gaps in it.
     """
-    seen = stack.data != 0
+    seen = np.not_equal(stack.data, 0, out=paged_zeros(stack.data.shape, bool))
     if not seen.any():
         return Coverage(seen.shape, tuple(slice(0, n) for n in seen.shape))
     filled = [np.flatnonzero(seen.any(axes)) for axes in ((1, 2), (0, 2), (0, 1))]
@@ -91,11 +95,13 @@ def find_coverage(stack: Stack, seeds: Seeds | None = None) -> Coverage:
         voxels = seeds.centres.round().clip(0, np.array(seen.shape) - 1)
         filled = list(map(np.append, filled, voxels.T))
     box = tuple(slice(int(rows.min()), int(rows.max()) + 1) for rows in filled)
-    zero = ~seen[box]
+    zero = np.logical_not(seen[box], out=seen[box])
     cuts = zero.shape != seen.shape and any(
-        zero.take(end, axis).mean() < 0.8 for axis in range(3) for end in (0, -1)
+        np.moveaxis(zero, axis, 0)[end].mean() < 0.8 for axis in range(3) for end in (0, -1)
     )
-    padded = zero.mean() > LEAST_PADDING and _is_padding(stack.data[box], zero)
+    padded = np.count_nonzero(zero) > LEAST_PADDING * zero.size and _is_padding(
+        stack.data[box], zero
+    )
     return Coverage(seen.shape, box, zero if padded else None, cuts)
 
 

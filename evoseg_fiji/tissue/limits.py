@@ -5,12 +5,17 @@ import math
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.executor.resources import usable_memory
 from evoseg_fiji.core.options import option
+from evoseg_fiji.tissue.settings import SegmentSettings
 
 LIBRARY_BYTES = 250_000_000
 BYTES_PER_SURFEL = 600
+BLOCK_VOXELS_PER_CELL = 40_000
+"""Where cells have more voxels than this, a block holds fewer of them than `block_cells`."""
+BLOCK_BYTES = 600_000_000
+"""What the work on one block of the default size takes."""
 
 
-def memory_needed(shape: tuple[int, ...], itemsize: int) -> int:
+def memory_needed(shape: tuple[int, ...], itemsize: int, settings: SegmentSettings) -> int:
     """The least memory in which a stack can be segmented, from its header alone.
 
     Parameters
@@ -19,6 +24,8 @@ def memory_needed(shape: tuple[int, ...], itemsize: int) -> int:
         The (z, y, x) size of one channel of one frame.
     itemsize
         Bytes per voxel.
+    settings
+        The default method works in blocks, and pages the whole stack in from temporary files.
 
     Returns
     -------
@@ -26,14 +33,23 @@ def memory_needed(shape: tuple[int, ...], itemsize: int) -> int:
         Bytes for the libraries, the image, its labels and their scratch space. Many small cells
         take more.
     """
-    return LIBRARY_BYTES + math.prod(shape) * (itemsize + 3)
+    voxels = math.prod(shape)
+    if settings.uses_network:
+        voxels = min(voxels, settings.block_cells * BLOCK_VOXELS_PER_CELL)
+    return LIBRARY_BYTES + voxels * (itemsize + 3)
 
 
-def check_fits(name: str, shape: tuple[int, ...], itemsize: int, z_scale: float | None) -> None:
+def check_fits(
+    name: str,
+    shape: tuple[int, ...],
+    itemsize: int,
+    z_scale: float | None,
+    settings: SegmentSettings,
+) -> None:
     """Refuse, from its header alone, a stack with an absurd Z scale or too large for the memory."""
     if z_scale is not None:
         check_scale(name, shape, z_scale)
-    if (needed := memory_needed(shape, itemsize)) > (free := usable_memory()):
+    if (needed := memory_needed(shape, itemsize, settings)) > (free := usable_memory()):
         raise InputError(
             f"{name} needs at least {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are "
             "free. Crop or bin it, or use a larger machine."

@@ -10,7 +10,11 @@ import pandas as pd
 
 from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
+from evoseg_fiji.tissue.blocks.layout import count_blocks
+from evoseg_fiji.tissue.blocks.stages import BlockStages
 from evoseg_fiji.tissue.coverage import Coverage, find_coverage
+from evoseg_fiji.tissue.evidence.maps import find_evidence
+from evoseg_fiji.tissue.evidence.scale import find_cell_size
 from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL
 from evoseg_fiji.tissue.limits import check_scale
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
@@ -29,7 +33,7 @@ class Survey(NamedTuple):
     """What is known about a stack before any surface is grown."""
 
     coverage: Coverage
-    stages: Stages
+    stages: Stages | BlockStages
     """Open on the part that holds data; `coverage` leads from there to the stack and back."""
 
 
@@ -40,13 +44,14 @@ def survey_stack(
     lumen: Array | None = None,
     *,
     cell_size: float | None = None,
+    resources: Resources | None = None,
     progress: OnProgress = silent,
 ) -> Survey:
     """Find the part of a stack that holds data and, unless the method is raw, its evidence.
 
     Parameters
     ----------
-    stack, settings, seeds, lumen, progress
+    stack, settings, seeds, lumen, resources, progress
         As for `segment_stack`.
     cell_size
         A typical cell's diameter in xy pixels, such as another frame's `record["cell_size"]`.
@@ -55,8 +60,15 @@ def survey_stack(
     coverage, poll = find_coverage(stack, seeds), partial(progress, Progress("Finding membranes"))
     lumen = None if lumen is None else lumen[coverage.box] != 0
     seeds = None if seeds is None else coverage.crop_seeds(seeds)
-    stages = choose_stages(coverage.crop(stack), settings, seeds, lumen, cell_size, poll)
-    return Survey(coverage, stages)
+    stack = coverage.crop(stack)
+    if settings.uses_network:
+        cell_size = cell_size or find_cell_size(stack, poll)
+        if (count := count_blocks(stack, cell_size, settings.block_cells)) > 1:
+            evidence = find_evidence(stack, cell_size, poll)
+            where = resources or Resources()
+            blocks = BlockStages.of(stack, evidence, count, seeds, lumen, where, progress)
+            return Survey(coverage, blocks)
+    return Survey(coverage, choose_stages(stack, settings, seeds, lumen, cell_size, poll))
 
 
 def segment_stack(
@@ -111,7 +123,10 @@ def segment_stack(
     8
     """
     started, settings = time.perf_counter(), settings or SegmentSettings()
-    coverage, stages = survey or survey_stack(stack, settings, seeds, lumen, progress=progress)
+    resources = resources or Resources()
+    coverage, stages = survey or survey_stack(
+        stack, settings, seeds, lumen, resources=resources, progress=progress
+    )
 
     progress(Progress("Finding seeds" if seeds is None else "Checking seeds"))
     if seeds is None:
@@ -124,13 +139,17 @@ def segment_stack(
         notice = f"Seed {seeds.ids[row]} is in the cell of seed {double_of[row]}; it is left out."
         progress(Progress("Preparing", notice=notice))
 
-    strategy = stages.strategy(seeds.take(double_of == 0), settings)
-    cropped_truth = None if truth is None else truth[coverage.box]
-    run, growth, search, record = find_surfaces(
-        strategy, cropped_truth, resources or Resources(), progress, checkpoint
-    )
-    problem, params = strategy.problem, growth.genes.params
-    labels, confidence, lumen_doubt, guide = stages.label(problem, growth)
+    grown, known = seeds.take(double_of == 0), None if truth is None else truth[coverage.box]
+    if isinstance(stages, BlockStages):
+        problem, found, labelled = stages.grow(
+            grown, settings, known, resources, progress, checkpoint
+        )
+    else:
+        strategy = stages.strategy(grown, settings)
+        found = find_surfaces(strategy, known, resources, progress, checkpoint)
+        problem, labelled = strategy.problem, stages.label(strategy.problem, found.growth)
+    (run, growth, search, record), params = found, found.growth.genes.params
+    labels, confidence, lumen_doubt, guide = labelled
     labels, no_data = coverage.restore(labels), coverage.no_data()
     if lumen is not None and guide is not None:
         labels[lumen != 0] = 0

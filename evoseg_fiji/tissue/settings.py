@@ -23,6 +23,7 @@ SeedUnits = Literal["pixels", "calibrated"]
 STRONGEST_PRESSURE = 0.3
 """A surfel cannot move further than this in a step."""
 LONGEST_RANGE = 1000
+BLOCK_CELLS = 2500
 MAX_SURFELS, TIME_LIMIT = 5_000_000, 3600.0
 
 
@@ -126,6 +127,8 @@ class SegmentSettings:
     """A trial is cut off above this many surfels; the final run only if you change it."""
     time_limit: PositiveFloat = TIME_LIMIT
     """A trial is cut off after this many seconds; the final run only if you change it."""
+    block_cells: PositiveInt = BLOCK_CELLS
+    """A stack with room for more cells than this is worked in blocks, to bound the memory."""
     random_seed: NonNegativeInt = 0
     """The same value gives the same result."""
     paper: PaperSettings = field(default_factory=PaperSettings)
@@ -140,6 +143,10 @@ class SegmentSettings:
     @property
     def pins(self) -> tuple[float | None, float | None, float | None]:
         return self.d0, self.pressure, self.range
+
+    @property
+    def uses_network(self) -> bool:
+        return self.preset != "paper" and not self.raw
 
     @property
     def population_size(self) -> int:

@@ -79,7 +79,7 @@ def choose_stages(
     poll: Poll = lambda: None,
 ) -> Stages:
     """The stages that `preset` and `raw` stand for. For the default, this runs the network."""
-    if settings.preset == "paper" or settings.raw:
+    if not settings.uses_network:
         return RawStages(stack, PaperSearch if settings.preset == "paper" else RawSearch)
     evidence = find_evidence(stack, cell_size, poll)
     return LearnedStages(stack, *settle_lumen(evidence, stack, seeds, lumen))

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import psutil
@@ -19,10 +21,23 @@ _CPU_VARIABLES = (
     "NCPUS",
     "LSB_DJOB_NUMPROC",
 )
+_SHARE: ContextVar[int] = ContextVar("cpu_share", default=0)
+
+
+@contextmanager
+def cpu_share(count: int) -> Iterator[None]:
+    """Let `usable_cpus` give `count` on this thread, because other threads use the rest."""
+    token = _SHARE.set(count)
+    try:
+        yield
+    finally:
+        _SHARE.reset(token)
 
 
 def usable_cpus() -> int:
     """How many threads this process should keep busy. In a worker, that is its share."""
+    if share := _SHARE.get():
+        return share
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
     for name in _CPU_VARIABLES:

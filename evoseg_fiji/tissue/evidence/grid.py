@@ -6,6 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.paging import paged_zeros
+
+MOST_SAMPLES = 4_000_000
+"""About the most voxels from which the scale of brightness is taken."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,13 @@ class Grid:
         """(z, y, x) points of the grid in the stack's voxels."""
         return np.asarray((points + 0.5) * self.zoom - 0.5)
 
+    def shape_over(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The grid's shape over a stack of this `shape`."""
+        return tuple(np.ceil(shape / self.zoom - 1e-6).astype(int).clip(2).tolist())
+
     def resample(self, values: Array) -> Array:
         """An array of the stack, averaged or interpolated to the grid, as float32."""
-        shape = np.ceil(values.shape / self.zoom - 1e-6).astype(int).clip(2)
-        return _resized(values, np.empty(shape, np.float32), self.zoom)
+        return _resized(values, paged_zeros(self.shape_over(values.shape), np.float32), self.zoom)
 
     def expand(self, values: Array, shape: tuple[int, ...]) -> Array:
         """An array of the grid, interpolated to a stack of this `shape`. Its type is kept."""
@@ -72,13 +79,15 @@ def compress(data: Array, gain: float = 1.0) -> Array:
 
     Voxels of exactly 0 may hold no data, so they have no say in the scale. `gain` is for training.
     """
-    sample = data[::2, ::2, ::2]
+    stride = max(round((data.size / MOST_SAMPLES) ** (1 / 3)), 2)
+    sample = data[::stride, ::stride, ::stride]
     sample = sample[sample != 0].astype(float)
     if not len(sample):
         return np.zeros_like(data)
     floor = np.percentile(sample, 2)
     sample = (sample - floor).clip(0)
     bright = (sample @ sample) / sample.sum() if sample.any() else 1.0
-    above = np.maximum(data - np.float32(floor), 0)
+    above = np.subtract(data, np.float32(floor), out=paged_zeros(data.shape, np.float32))
+    np.maximum(above, 0, out=above)
     above *= np.float32(4 * gain / bright)
     return np.asarray(np.log1p(above, out=above))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from evoseg_fiji.core.model import Array, Stack
+from evoseg_fiji.core.paging import paged_zeros
 from evoseg_fiji.networks.inference import Network, predict_tiles
 from evoseg_fiji.tissue.evidence.grid import Grid, compress
 from evoseg_fiji.tissue.evidence.scale import CELL_VOXELS, find_cell_size
@@ -63,7 +64,7 @@ def find_evidence(
     finest = (stack.data.size * stack.z_scale / LARGEST_GRID) ** (1 / 3)
     grid = Grid(max(cell_size / CELL_VOXELS, finest), stack.z_scale)
     image = compress(grid.resample(stack.data))
-    maps = np.empty((4, *image.shape), np.uint8)
+    maps = paged_zeros((4, *image.shape), np.uint8)
     sides = range(NETWORK.tile, 4 * NETWORK.tile, NETWORK.block)
     tile = max(side for side in sides if np.minimum(image.shape, side).prod() <= TILE_VOXELS)
     for place, part in predict_tiles(replace(NETWORK, tile=tile), image, poll):

@@ -61,11 +61,15 @@ def _grow(problem: Problem, genes: Genes, rows: Array, runner: Runner, poll: Pol
     for group, grown, run in zip(groups, near, runs, strict=True):
         scores[:, group] = np.array(run.cells)[:, grown.cumsum()[group] - 1]
         parts.append(run.surfaces.take(np.isin(run.surfaces.cells, seeds.ids[group])))
-    endings = ["converged", "steps", "cells", "time", "surfels", "failed"]
-    worst = max(runs, key=lambda run: endings.index(run.score.ending))
-    surfaces = Surfaces.joined(parts)
+    worst, surfaces = worst_of(runs), Surfaces.joined(parts)
     score = worst.score._replace(surfels=len(surfaces))
     return Scored(score, CellScores(*scores), surfaces, worst.versions)
+
+
+def worst_of(runs: list[Scored]) -> Scored:
+    """The run that ended worst, which speaks for runs that are parts of one."""
+    endings = ["converged", "steps", "cells", "time", "surfels", "failed"]
+    return max(runs, key=lambda run: endings.index(run.score.ending))
 
 
 def _groups(points: Array, rows: Array) -> list[Array]:

@@ -57,7 +57,7 @@ def find_surfaces(
 
         @cache
         def runner(name: str) -> Runner:
-            told = _sampled(truth, strategy.seeds, problem) if name == searcher else None
+            told = sampled_truth(truth, strategy.seeds, problem) if name == searcher else None
             opened = Runner(
                 problem,
                 name,
@@ -117,7 +117,7 @@ def find_surfaces(
     return Found(run, growth, search, record)
 
 
-def _sampled(truth: Array | None, seeds: Seeds, problem: Problem) -> Array | None:
+def sampled_truth(truth: Array | None, seeds: Seeds, problem: Problem) -> Array | None:
     """The true cells that hold the seeds on which individuals race."""
     if truth is None or len(seeds) == len(problem.seeds):
         return truth

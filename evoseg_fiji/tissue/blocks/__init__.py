@@ -1,0 +1,1 @@
+"""Large stacks, worked in overlapping blocks."""
