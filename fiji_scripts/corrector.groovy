@@ -31,6 +31,7 @@ class CorrectCells extends MouseAdapter implements KeyEventDispatcher {
     private final JTable table = new JTable(new Cells())
     private List<ImagePlus> images = []
     private List<Integer> checksums = []
+    private String lastEvent = ""
     private boolean isUpdating = false
 
     CorrectCells(String title, Closure python) {
@@ -191,7 +192,8 @@ class CorrectCells extends MouseAdapter implements KeyEventDispatcher {
 
     @Override
     void mouseClicked(MouseEvent click) {
-        if (click.source == table || !SwingUtilities.isLeftMouseButton(click) || click.clickCount > 1) return
+        if (click.source == table || !SwingUtilities.isLeftMouseButton(click)) return
+        if (click.clickCount > 1 && lastEvent == "click") return // half of a double click
         if (IJ.toolName in ["zoom", "hand"] || IJ.spaceBarDown()) return
         def canvas = click.source
         send(["click", canvas.image.getZ() - 1, canvas.offScreenY(click.y), canvas.offScreenX(click.x)])
@@ -218,6 +220,7 @@ class CorrectCells extends MouseAdapter implements KeyEventDispatcher {
     /** Python works on one event at a time, in order, and never on the thread that draws. */
     void send(List event) {
         if (worker.isShutdown()) return
+        lastEvent = event[0]
         worker.execute {
             String error = python.call(event)
             if (!error) return

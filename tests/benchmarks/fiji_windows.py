@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 import time
+import traceback
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -56,7 +57,10 @@ def measure(desktop, path, script, analyse, **values):
         times["add"].append(window.seconds)
     window.close("Don't Save")
     edits = ", ".join(f"{name} {max(t[1:]):.2f} (first {t[0]:.2f})" for name, t in times.items())
-    print(f"{path.stem}, {labels.max()} cells: menu {menu:.2f}, Python {plain:.2f}; {edits}")
+    print(
+        f"{path.stem}, {labels.max()} cells: menu {menu:.2f}, Python {plain:.2f}; {edits}",
+        flush=True,
+    )
 
 
 def main(top):
@@ -75,7 +79,10 @@ def main(top):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-        main(Path(name))
-    sys.stdout.flush()
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            main(Path(name))
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
     os._exit(0)  # Fiji's windows would keep the process alive

@@ -159,6 +159,10 @@ class Desktop:
         return seen
 
     def dialog(self, other_than=None):
+        """The GenericDialog that waits for an answer. One that is still opening would miss it."""
+        stacks = jimport("java.lang.Thread").getAllStackTraces().values()
+        if not any("WaitDispatchSupport.enter" in str(line) for s in stacks for line in s[:4]):
+            return None
         for window in jimport("java.awt.Window").getWindows():
             is_new = window.isShowing() and window != other_than
             if is_new and isinstance(window, jimport("ij.gui.GenericDialog")):
