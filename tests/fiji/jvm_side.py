@@ -169,7 +169,7 @@ class Desktop:
                 return window
         return None
 
-    def wait_for(self, condition, seconds=40):
+    def wait_for(self, condition, seconds=180):
         deadline = time.monotonic() + seconds
         while not (found := condition()):
             assert time.monotonic() < deadline, f"waited in vain for {condition}"

@@ -115,7 +115,7 @@ class View(ABC):
     def _replace(self, names: list[str], rois: Iterable[ImagejRoi]) -> None:
         shapes = parts.overlay(rois, self.java)
         if (shown := self.outlines.getOverlay()) is not None:
-            kept = shown.duplicate()  # Fiji may be drawing the old one
+            kept = self.java.load("ij.gui.Overlay")().add(shown)  # Fiji may be drawing `shown`
             for name in names:
                 kept.remove(name)
             shapes = kept.add(shapes)
