@@ -12,7 +12,7 @@ from scipy import ndimage
 from skimage.graph import MCP_Geometric
 
 from evoseg_fiji.core.model import Array, Seeds, Stack
-from evoseg_fiji.core.regions import cell_boxes, with_margin
+from evoseg_fiji.core.regions import cell_boxes, contacts, with_margin
 from evoseg_fiji.tissue.evidence.grid import compress
 from evoseg_fiji.tissue.evidence.maps import Evidence
 from evoseg_fiji.tissue.labelling.filling import dilated
@@ -27,7 +27,7 @@ INNER_CELLS = 0.02
 OPEN = 0.29
 """A cavity has at least this share of its volume clear of membrane."""
 BRIGHT_LINING = 0.2
-"""An inner basin may be lumen if its walls are this much brighter than others, in log units."""
+"""A basin amid most of the cells is lumen if its walls are this much brighter, in log units."""
 NARROWEST = 3.0
 """The radius given to a collapsed lumen, with its lining: a fifth of a cell's width."""
 SPUR = 5
@@ -72,6 +72,9 @@ def settle_lumen(
             continue  # the person's mask is the whole lumen, or there is no cell
         outside = with_margin(pieces, box, 1, number) == 0
         piece = _Piece(basins[box] * tissue, chance[box], light[box], solid.membrane[box], outside)
+        overruled = piece.means(piece.chance, tissue) > LIKELY
+        overruled[seeded + 1 :] = overruled[0] = False
+        piece = piece._replace(chance=piece.chance * ~overruled[piece.basins])
         found, layered = _cavities(piece, seeded)
         if layered and (marked or likely > LEAST_SHARE * volume):
             found = _with_collapsed(piece, found)
@@ -122,7 +125,10 @@ def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:
     within = piece.basins > 0
     volumes = np.bincount(piece.basins[within])
     rim = dilated(piece.outside, 3)[1:-1, 1:-1, 1:-1]
-    exposed, chance = piece.means(rim, within) > 0.01, piece.means(piece.chance, within)
+    exposure, chance = piece.means(rim, within), piece.means(piece.chance, within)
+    exposed = exposure > 0.01
+    # A space that only a membrane parts from the outside is a large cell.
+    chance[(exposure > 0.1) & (piece.means(piece.membrane, within & rim) > 127)] = 0
     unseeded = (np.arange(len(volumes)) > seeded) & (volumes > 0)
     cells = (volumes > 0) & ~(unseeded & (chance > LIKELY))
     if not cells.any():
@@ -130,15 +136,18 @@ def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:
     size = volumes / np.median(volumes[cells])
     inner = np.count_nonzero(cells & ~exposed & (size > 0.5))
     layered = inner <= 1 + INNER_CELLS * cells.sum()
+    cavities, whole = chance > LIKELY, np.zeros(len(size), bool)
     if layered:
         lining = piece.means(piece.light, within & ~rim & (piece.membrane > 127))
         lined = lining > np.median(lining[cells]) + BRIGHT_LINING
-        hinted = (chance > HINT) | (np.count_nonzero(cells & ~exposed) == 1)
-        cavities = (chance > LIKELY) | (~exposed & lined & hinted)
+        central = np.bincount(contacts(piece.basins)[0], minlength=len(size)) > cells.sum() / 2
+        whole = ~exposed & lined & central
     else:  # among other inner cells, one of the usual size is a cell
-        cavities = (chance > LIKELY) & (exposed | (size > 2))
+        cavities &= exposed | (size > 2)
     is_open = piece.means(piece.membrane < 127, within) > OPEN
-    return (cavities & unseeded & is_open)[piece.basins], bool(layered)
+    # A basin can hold a cell as well as a lumen, where the wall between them was not seen.
+    seen = (cavities & unseeded & is_open)[piece.basins] & dilated(piece.chance > LIKELY, 3)
+    return seen | (whole & unseeded & is_open)[piece.basins], bool(layered)
 
 
 def _with_collapsed(piece: _Piece, cavities: Array) -> Array:

@@ -14,12 +14,13 @@ from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.engines.binned import Binned
 from evoseg_fiji.engines.protocol import Poll
 from evoseg_fiji.tissue.evidence.maps import Evidence, find_evidence
-from evoseg_fiji.tissue.labelling.confidence import confidence
+from evoseg_fiji.tissue.labelling.confidence import HOPELESS, confidence
 from evoseg_fiji.tissue.labelling.filling import (
     clear_lumen,
     draw_cells,
     fill_tissue,
     inside_surfaces,
+    withdraw_fragments,
 )
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
 from evoseg_fiji.tissue.lumen import settle_lumen
@@ -82,7 +83,7 @@ def choose_stages(
     if not settings.uses_network:
         return RawStages(stack, PaperSearch if settings.preset == "paper" else RawSearch)
     evidence = find_evidence(stack, cell_size, poll)
-    return LearnedStages(stack, *settle_lumen(evidence, stack, seeds, lumen))
+    return LearnedStages(stack, *settle_lumen(evidence, stack, seeds, lumen), seeds is None)
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ class LearnedStages:
     stack: Stack
     evidence: Evidence
     lumen_doubt: float = 0.0
+    automatic: bool = False
+    """Whether no person placed the seeds, so that one with no sound cell may be withdrawn."""
 
     @property
     def cell_size(self) -> float:
@@ -124,6 +127,8 @@ class LearnedStages:
         basins = partition(evidence, seeds)
         filled = fill_tissue(inside, basins, seeds, evidence)
         trust = confidence(filled, inside, basins, seeds, evidence)
+        if self.automatic:
+            withdraw_fragments(filled, seeds.ids[trust < HOPELESS])
         clear_lumen(filled, evidence.lumen > 127)
         return Labelled(
             draw_cells(filled, evidence, self.stack.data.shape),

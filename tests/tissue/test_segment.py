@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from scipy import ndimage
 
 import evoseg_fiji as evo
 from evoseg_fiji.core.model import Params, Seeds
@@ -13,7 +14,7 @@ from evoseg_fiji.engines.builtin.engine import BuiltinEngine
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.pipeline import segment_stack
-from evoseg_fiji.tissue.search import runner
+from evoseg_fiji.tissue.search import finals, runner
 from evoseg_fiji.tissue.search.runner import Runner
 from evoseg_fiji.tissue.settings import PaperSettings, SegmentSettings
 
@@ -209,6 +210,30 @@ def test_hybrid_searches_on_our_engine_and_delivers_the_other_ones_run(tube, mon
     assert [name for name, _ in runs[:7]] == ["builtin"] * 6 + ["limeseg"]
     assert result.params == runs[6][1]
     assert compare_labels(result.labels, tube.truth, by_id=True).cells > 0.8
+
+
+def test_many_cells_grow_in_groups_with_no_seam(tube, result, monkeypatch):
+    monkeypatch.setattr(finals, "GROUP", 3)
+    grouped = evo.segment(tube.stack, tube.seeds, **result.record["genes"])
+    assert compare_labels(grouped.labels, result.labels, by_id=True).cells > 0.93
+
+
+def test_a_lumen_mask_keeps_the_cells_out(tube, result):
+    mask = ndimage.binary_dilation(tube.lumen)
+    kept = evo.segment(tube.stack, tube.seeds, lumen=mask, **result.record["genes"])
+    assert result.labels[mask].any() and not kept.labels[mask].any()
+    assert kept.record["tissue"]["single_layer"]
+
+
+def test_a_cell_far_larger_than_the_rest_gets_a_d0_of_its_own():
+    z, y, x = np.ogrid[:56, :56, :110]
+    balls = [(28, 28, 28, 22), *((28, j, k, 7) for j in (12, 28, 44) for k in (66, 82, 98))]
+    offsets = [np.sqrt((z - a) ** 2 + (y - b) ** 2 + (x - c) ** 2) - r for a, b, c, r in balls]
+    image = np.random.default_rng(0).poisson(10 + 100 * np.exp(-np.square(offsets).min(0) / 2))
+    seeds = np.array(balls) * (1, 1, 1, 0.7)
+    result = evo.segment(image, seeds, z_scale=1, d0=1.5, pressure=0.02, range=4, steps=60)
+    assert result.cells["regrown"].tolist() == [True] + [False] * 9
+    assert (result.labels[offsets[0] < 0] == 1).mean() > 0.9
 
 
 def test_a_seed_that_vanishes_keeps_its_row(tube):

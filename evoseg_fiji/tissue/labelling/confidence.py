@@ -10,8 +10,12 @@ from evoseg_fiji.tissue.labelling.filling import dilated
 
 DOUBTFUL = 0.7
 """Cells with a lower confidence are flagged."""
+HOPELESS = 0.3
+"""A small cell with a lower one is no cell, unless a person seeded it."""
 CLEAR = 0.78
 """By how much the membrane map of a flawless cell is higher on its border than inside it."""
+AGREED = 0.8
+"""The Jaccard index of a sound cell's surface and basin is at least this."""
 SMALL = 0.7
 """A cell with less than this share of its neighbours' volume may be a fragment."""
 NEIGHBOURS = 8
@@ -20,11 +24,11 @@ NEIGHBOURS = 8
 def confidence(
     filled: Array, inside: Array, basins: Array, seeds: Seeds, evidence: Evidence
 ) -> Array:
-    """Judge each cell: clarity × sqrt(agreement × size), from 0 to 1.
+    """Judge each cell: clarity × agreement × sqrt(size), from 0 to 1.
 
-    Clarity is the membrane on its border minus that within it, which a wrong split and a wrong
-    merge both lower. Agreement is the Jaccard index of its surface and its basin, which are found
-    independently. Size is 1 unless it is much smaller than its neighbours.
+    Clarity is the membrane on its border minus that within it. A wrong split and a wrong merge
+    both lower it. Agreement is the Jaccard index of its surface and its basin, which are found
+    independently. Size is 1 unless its neighbours are much larger.
 
     Parameters
     ----------
@@ -52,4 +56,4 @@ def confidence(
     points = evidence.grid.from_stack(seeds.centres)
     nearest = KDTree(points).query(points, range(1, min(NEIGHBOURS + 1, len(seeds)) + 1))[1]
     size = (volumes / (SMALL * np.median(volumes[nearest], axis=1)).clip(1)).clip(0, 1)
-    return np.asarray((clarity / CLEAR * np.sqrt(agreement * size)).clip(0, 1))
+    return np.asarray((clarity / CLEAR).clip(0, 1) * (agreement / AGREED).clip(0, 1) * size**0.5)

@@ -1,0 +1,97 @@
+"""Lumen, filling and confidence, on evidence that is drawn exactly from known cells."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage.segmentation import find_boundaries
+
+from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.tissue.evidence.grid import Grid
+from evoseg_fiji.tissue.evidence.maps import Evidence
+from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL, confidence
+from evoseg_fiji.tissue.labelling.filling import draw_cells, fill_tissue
+from evoseg_fiji.tissue.lumen import settle_lumen
+from evoseg_fiji.tissue.seeding.partition import partition
+
+
+def evidence_of(cells, lumen=None):
+    walls = find_boundaries(cells)
+    membrane = (400 * ndimage.gaussian_filter(walls.astype(float), 0.7)).clip(0, 255)
+    depth = (ndimage.distance_transform_edt(~walls) * (cells > 0) * 64).clip(0, 255)
+    lumen = np.zeros(cells.shape) if lumen is None else lumen
+    maps = membrane, depth, (255 - lumen) * (cells > 0), lumen
+    return Evidence(*(m.astype(np.uint8) for m in maps), Grid(1.0, 1.0), 16.0)
+
+
+def seeds_of(cells, ids):
+    centres = np.array(ndimage.center_of_mass(cells > 0, cells, ids)).round()
+    return Seeds(centres, np.full(len(ids), 4.0), np.array(ids))
+
+
+def image_of(evidence, bright=0):
+    return Stack(10.0 + evidence.membrane + bright, 1.0)
+
+
+@pytest.fixture(scope="module")
+def cubes():
+    """Solid tissue that the image cuts on all sides."""
+    return np.arange(1, 28).reshape(3, 3, 3).repeat(16, 0).repeat(16, 1).repeat(16, 2)
+
+
+def finish(cubes, seeds, inside):
+    evidence = evidence_of(cubes)
+    basins = partition(evidence, seeds)
+    filled = fill_tissue(inside, basins, seeds, evidence)
+    trust = confidence(filled, inside, basins, seeds, evidence)
+    return draw_cells(filled, evidence, cubes.shape), trust
+
+
+def test_round_surfaces_fill_their_corners_and_a_vanished_one_is_flagged(cubes):
+    balls = cubes * (np.linalg.norm(np.indices(cubes.shape) % 16 - 7.5, axis=0) < 9)
+    labels, trust = finish(cubes, seeds_of(cubes, range(1, 28)), balls * (cubes != 5))
+    assert labels.all()
+    assert (labels == cubes).mean() > 0.93
+    assert np.flatnonzero(trust < DOUBTFUL).tolist() == [4]
+
+
+def test_cells_with_no_seed_stay_empty(cubes):
+    labels, _ = finish(cubes, seeds_of(cubes, [14, 15]), cubes * np.isin(cubes, [14, 15]))
+    assert (labels[~np.isin(cubes, [14, 15])] > 0).mean() < 0.02
+
+
+def test_a_surface_that_spans_two_cells_is_flagged(cubes):
+    seeds = seeds_of(cubes, [k for k in range(1, 28) if k != 15])
+    _, trust = finish(cubes, seeds, np.where(cubes == 15, 14, cubes))
+    assert seeds.ids[trust < DOUBTFUL].tolist() == [14]
+
+
+def test_a_collapsed_lumen_that_is_seen_in_part_runs_the_whole_tube():
+    z, y, x = np.indices((44, 44, 96)) - np.array([21.5, 21.5, 0])[:, None, None, None]
+    radius, wedge = np.hypot(z, y), (np.arctan2(z, y) + np.pi) * 3 // np.pi
+    cells = ((1 + wedge + x // 16 * 6) * (radius < 17)).astype(int)
+    evidence = evidence_of(cells, 255 * ((radius < 3) & (x < 30)))
+    settled, doubt = settle_lumen(evidence, image_of(evidence, 600 * (radius < 2)))
+    assert settled.lumen[21, 21, 5:75].all()
+    assert not settled.lumen[radius > 6].any()
+    assert doubt > 0.5
+
+
+def test_an_inner_cell_of_solid_tissue_is_no_lumen_unless_a_person_points_at_it(cubes):
+    evidence = evidence_of(cubes, 200 * (cubes == 14))
+    assert not settle_lumen(evidence, image_of(evidence))[0].lumen.any()
+    point = np.zeros(cubes.shape, bool)
+    point[22, 25, 24] = True
+    settled, _ = settle_lumen(evidence_of(cubes), image_of(evidence), mask=point)
+    assert ((settled.lumen > 0) == (cubes == 14)).mean() > 0.99
+    assert settled.lumen[cubes == 14].mean() > 200
+
+
+def test_a_persons_seed_overrules_the_networks_lumen(cubes):
+    cells = np.where(np.isin(cubes, [13, 14, 15]), 14, cubes)
+    evidence = evidence_of(cells, 255 * (cells == 14))
+    stack = image_of(evidence)
+    assert settle_lumen(evidence, stack)[0].lumen.any()
+    seeds = replace(seeds_of(cells, [14]), ids=np.array([1]))
+    assert not settle_lumen(evidence, stack, seeds)[0].lumen.any()
