@@ -1,89 +1,62 @@
-"""Mean per-cell Jaccard of the default search, and of what it competes with.
+"""The figures of docs/accuracy.md, by the scorer in ../shared/tools.
 
-python tests/benchmarks/accuracy.py table [STACK...]   against the other methods
-python tests/benchmarks/accuracy.py tries [STACK...]   against 100 random tries picked with truth
+python tests/benchmarks/accuracy.py table [STACK...]       cells, epithelium and flags
+python tests/benchmarks/accuracy.py paper STACK G P        the paper's search: generations, size
 """
 
 import sys
+from collections import Counter
+from dataclasses import replace
 
-import numpy as np
-from scipy import ndimage
-from skimage.segmentation import expand_labels, watershed
-from stacks import NAMES, load
+import pandas as pd
+from stacks import DATA, STACKS, load
 
 import evoseg_fiji as evo
-from evoseg_fiji.core.regions import ball_diameter
-from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
-from evoseg_fiji.tissue.measuring.agreement import compare_labels
+from evoseg_fiji.io.images import read_label_array
+from evoseg_fiji.tissue.measuring.cells import measure_cells
+from evoseg_fiji.tissue.settings import PaperSettings
+
+sys.path.append(str(DATA.parent / "tools"))
+import score
+
+NAMES = [*(f"gland_{k}" for k in "abcde"), "worm", "organoid", "organoid_b", "root", "tube"]
 
 
-def jaccard(labels, truth):
-    return compare_labels(labels, truth, by_id=True).cells
+def rows(cells):
+    """As the scorer reads them from cells.csv."""
+    records = cells.to_dict("records")
+    return {r["label"]: {k: "" if pd.isna(v) else str(v) for k, v in r.items()} for r in records}
 
 
-def random_tries(seeds, count):
-    """Over wider bounds than the search's own."""
-    radius = np.median(seeds.radii)
-    for u, v, w in np.random.default_rng(0).random((count, 3)).tolist():
-        yield {"d0": radius * 0.18 * 4**u, "pressure": 0.04 * v, "range": 14**w}
-
-
-def pinned(stack, seeds, **options):
-    try:
-        return evo.segment(stack, seeds, engine="builtin", max_surfels=400_000, **options)
-    except evo.InputError:  # no cell survived
-        return None
-
-
-def gaps_closed(result):
-    d0, stack = result.params.d0, result.stack
-    return surfaces_to_labels(result.surfaces, stack.data.shape, stack.z_scale, d0 / 2, d0=d0)
-
-
-def watersheds(stack, seeds, truth):
-    """At three blurs, with the background as one more marker or masked out.
-
-    They are told where it is: all that is a third of a radius from the true cells.
-    """
-    radius, markers = np.median(seeds.radii), np.zeros(stack.data.shape, np.int32)
-    markers[tuple(seeds.centres.round().astype(int).T)] = np.arange(len(seeds)) + 1
-    markers = expand_labels(markers, radius / 2, stack.spacing)
-    far = ndimage.distance_transform_edt(truth == 0, sampling=stack.spacing) > radius / 3
-    for blur in (0.1, 0.2, 0.4):
-        sigmas = blur * radius / np.array(stack.spacing)
-        image = ndimage.gaussian_filter(stack.data.astype("f4"), sigmas)
-        yield watershed(image, np.where(far, len(seeds) + 1, markers)) % (len(seeds) + 1)
-        yield watershed(image, markers, mask=~far)
-
-
-def table(names):
-    print("| Stack | Default | First guess | Paper's fitness | Hand-set | Watershed |")
+def table(*names):
+    flags = Counter()
     for name in names or NAMES:
         stack, truth, seeds = load(name)
-        result = evo.segment(stack, seeds, engine="builtin")
-        guess = pinned(stack, seeds, **result.record["first_guess"])
-        tries = (pinned(stack, seeds, raw=True, **params) for params in random_tries(seeds, 12))
-        largest = max(filter(None, tries), key=lambda r: np.count_nonzero(r.labels))
-        diameter = ball_diameter(np.median(np.bincount(truth.ravel())[1:]) * stack.z_scale)
-        by_hand = pinned(stack, seeds, raw=True, d0=0.05 * diameter, pressure=0.015, range=2)
-        found = result.labels, guess.labels, gaps_closed(largest), gaps_closed(by_hand)
-        flooded = max(jaccard(labels, truth) for labels in watersheds(stack, seeds, truth))
-        scores = [*(jaccard(labels, truth) for labels in found), flooded]
-        print(f"| {name} |", " | ".join(f"{score:.3f}" for score in scores), "|", flush=True)
+        found, seeded = (evo.segment(stack, given, engine="builtin") for given in (None, seeds))
+        guess = evo.segment(stack, seeds, engine="builtin", **seeded.record["first_guess"])
+        labels = [result.labels for result in (found, seeded, guess)]
+        if name == "root":
+            labels = [score.without_slivers(each, truth) for each in labels]
+        scores = [score.score_cells(each, truth, k == 0) for k, each in enumerate(labels)]
+        flags.update(flagged := score.score_flags(labels[0], rows(found.cells), truth))
+        print(name, scores[0], "with seeds, first guess:", [s["jaccard"] for s in scores[1:]])
+        print("  ", flagged, seeded.record["genes"], flush=True)
+        if name.startswith(("gland", "organoid", "tube")):
+            expected = rows(measure_cells(replace(stack, data=truth)).cells)
+            print("  ", score.score_epithelium(labels[0], rows(found.cells), truth, expected))
+        if (path := STACKS / name / "lumen.tif").exists():
+            lumen = read_label_array(path) > 0
+            print("   lumen taken:", [round((each[lumen] > 0).mean(), 2) for each in labels[:2]])
+    print(dict(flags))
 
 
-def tries(names):
-    print("| Stack | First guess | Winner, random seeds 0 to 2 | Best try | Median try |")
-    for name in names or ["organoid", "worm", "thick_tube"]:
-        stack, truth, seeds = load(name)
-        results = [evo.segment(stack, seeds, engine="builtin", random_seed=k) for k in range(3)]
-        guess = jaccard(pinned(stack, seeds, **results[0].record["first_guess"]).labels, truth)
-        winners = ", ".join(f"{jaccard(result.labels, truth):.3f}" for result in results)
-        runs = (pinned(stack, seeds, **params) for params in random_tries(seeds, 100))
-        scores = [jaccard(run.labels, truth) if run else 0 for run in runs]
-        row = f"{guess:.3f} | {winners} | {max(scores):.3f} | {np.median(scores):.3f}"
-        print(f"| {name} | {row} |", flush=True)
+def paper(name, generations, population):
+    stack, truth, seeds = load(name)
+    bounds = PaperSettings(d0_bounds=(0.6, 2.5) if name.startswith("gland") else (1, 20))
+    size = {"generations": int(generations), "population": int(population)}
+    result = evo.segment(stack, seeds, engine="builtin", preset="paper", paper=bounds, **size)
+    print(result.params, score.score_cells(result.labels, truth))
 
 
 if __name__ == "__main__":
-    {"table": table, "tries": tries}[sys.argv[1]](sys.argv[2:])
+    {"table": table, "paper": paper}[sys.argv[1]](*sys.argv[2:])

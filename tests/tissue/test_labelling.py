@@ -8,12 +8,16 @@ from scipy import ndimage
 from skimage.segmentation import find_boundaries
 
 from evoseg_fiji.core.model import Seeds, Stack
+from evoseg_fiji.tissue.coverage import find_coverage
 from evoseg_fiji.tissue.evidence.grid import Grid
 from evoseg_fiji.tissue.evidence.maps import Evidence
 from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL, confidence
 from evoseg_fiji.tissue.labelling.filling import draw_cells, fill_tissue
 from evoseg_fiji.tissue.lumen import settle_lumen
+from evoseg_fiji.tissue.pipeline import Survey, segment_stack
 from evoseg_fiji.tissue.seeding.partition import partition
+from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.stages import LearnedStages
 
 
 def evidence_of(cells, lumen=None):
@@ -95,3 +99,17 @@ def test_a_persons_seed_overrules_the_networks_lumen(cubes):
     assert settle_lumen(evidence, stack)[0].lumen.any()
     seeds = replace(seeds_of(cells, [14]), ids=np.array([1]))
     assert not settle_lumen(evidence, stack, seeds)[0].lumen.any()
+
+
+def test_a_cell_far_larger_than_the_rest_gets_a_d0_of_its_own():
+    balls = [(28, 28, 28, 22), *((28, j, k, 7) for j in (12, 28, 44) for k in (66, 82))]
+    (z, y, x), cells = np.ogrid[:56, :56, :94], np.zeros((56, 56, 94), int)
+    for label, (a, b, c, radius) in enumerate(balls, 1):
+        cells[(z - a) ** 2 + (y - b) ** 2 + (x - c) ** 2 < radius**2] = label
+    stack = image_of(evidence := evidence_of(cells))
+    survey = Survey(find_coverage(stack), LearnedStages(stack, evidence))
+    settings = SegmentSettings(d0=1.5, pressure=0.02, range=4, steps=60)
+    result = segment_stack(stack, settings=settings, survey=survey)
+    large = result.cells["label"] == result.labels[28, 28, 28]
+    assert result.cells["regrown"].tolist() == large.tolist()
+    assert result.cells.loc[large, "voxels"].item() == pytest.approx((cells == 1).sum(), rel=0.15)

@@ -225,17 +225,6 @@ def test_a_lumen_mask_keeps_the_cells_out(tube, result):
     assert kept.record["tissue"]["single_layer"]
 
 
-def test_a_cell_far_larger_than_the_rest_gets_a_d0_of_its_own():
-    z, y, x = np.ogrid[:56, :56, :110]
-    balls = [(28, 28, 28, 22), *((28, j, k, 7) for j in (12, 28, 44) for k in (66, 82, 98))]
-    offsets = [np.sqrt((z - a) ** 2 + (y - b) ** 2 + (x - c) ** 2) - r for a, b, c, r in balls]
-    image = np.random.default_rng(0).poisson(10 + 100 * np.exp(-np.square(offsets).min(0) / 2))
-    seeds = np.array(balls) * (1, 1, 1, 0.7)
-    result = evo.segment(image, seeds, z_scale=1, d0=1.5, pressure=0.02, range=4, steps=60)
-    assert result.cells["regrown"].tolist() == [True] + [False] * 9
-    assert (result.labels[offsets[0] < 0] == 1).mean() > 0.9
-
-
 def test_a_seed_that_vanishes_keeps_its_row(tube):
     seeds = Seeds(tube.seeds.centres, np.where(np.arange(8) == 3, 0.3, tube.seeds.radii))
     cells = evo.segment(tube.stack, seeds, raw=True, d0=1.2, pressure=0.02, range=5).cells

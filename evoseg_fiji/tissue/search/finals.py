@@ -87,9 +87,12 @@ def regrow_by_size(growth: Growth, strategy: Strategy, runner: Runner, poll: Pol
     factors = strategy.size_factors()
     for factor in np.unique(factors[factors != 1])[::-1].tolist():
         rows = np.flatnonzero(factors == factor)
+        if len(rows) == 1:  # a lone surface stops elsewhere, so a far one grows along
+            away = np.linalg.norm(problem.seeds.centres - problem.seeds.centres[rows], axis=1)
+            rows = np.append(rows, away.argmax())
         run = _grow(problem, growth.genes._replace(d0=d0 * factor), rows, runner, poll)
         if run.score.ending in ("converged", "steps"):
-            won = run.cells.fitness > growth.scores.fitness[rows]
+            won = (run.cells.fitness > growth.scores.fitness[rows]) & (factors[rows] == factor)
             scores[:, rows[won]], regrown[rows[won]] = np.array(run.cells)[:, won], True
             new = run.surfaces.take(np.isin(run.surfaces.cells, ids[rows[won]]))
             runs.append((new, d0 * factor))
