@@ -9,8 +9,10 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 from skimage.measure import marching_cubes
 
+from evoseg_fiji.core.executor.resources import usable_cpus
 from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.core.regions import ball_diameter, cell_boxes
+from evoseg_fiji.core.regions import Box, ball_diameter, cell_boxes
+from evoseg_fiji.core.threads import thread_map
 from evoseg_fiji.io.ply import write_ply
 from evoseg_fiji.io.vtu import write_vtu
 
@@ -20,6 +22,8 @@ SMOOTHING = 0.6
 """In the longest side of a grid's voxel."""
 MOST_VERTICES = 150_000
 """In the file of all cells, where each vertex holds every measure. Beyond this it is coarser."""
+AT_ONCE, MOST_THREADS = 128, 3
+"""Marching cubes holds Python's lock, so more threads would only wait."""
 
 
 class Mesh(NamedTuple):
@@ -37,13 +41,14 @@ def write_meshes(folder: Path, labels: Stack, cells: pd.DataFrame) -> None:
     (folder / "meshes").mkdir()
     unit = "units: micrometres" if labels.pixel_size else "units: xy pixels"
     scale, kept, vertices = labels.pixel_size or 1, {}, 0
-    for label, mesh in cell_meshes(labels):
+    boxes = cell_boxes(labels.data)
+    for label, mesh in cell_meshes(labels, boxes=boxes):
         path = folder / "meshes" / f"cell_{label}.ply"
         write_ply(path, "x y z", mesh.vertices * scale, mesh.triangles, unit)
         if (vertices := vertices + len(mesh.vertices)) <= MOST_VERTICES:
             kept[label] = mesh
     if vertices > MOST_VERTICES:  # a ball that is d steps wide has about 5 d² vertices
-        kept = dict(cell_meshes(labels, max(np.sqrt(MOST_VERTICES / 5 / len(cells)), 5)))
+        kept = dict(cell_meshes(labels, max(np.sqrt(MOST_VERTICES / 5 / len(cells)), 5), boxes))
     if kept:
         _write_together(folder / "meshes.vtu", kept, scale, cells)
 
@@ -66,16 +71,24 @@ def _write_together(path: Path, meshes: dict[int, Mesh], scale: float, cells: pd
     write_vtu(path, points, np.concatenate(triangles), values)
 
 
-def cell_meshes(labels: Stack, detail: float = DETAIL) -> Iterator[tuple[int, Mesh]]:
+def cell_meshes(
+    labels: Stack, detail: float = DETAIL, boxes: dict[int, Box] | None = None
+) -> Iterator[tuple[int, Mesh]]:
     """Each label with its mesh, which is closed even where the image's edge cuts the cell."""
-    spacing = np.array(labels.spacing)
-    for label, box in cell_boxes(labels.data).items():
+    spacing, cells = np.array(labels.spacing), list((boxes or cell_boxes(labels.data)).items())
+
+    def mesh(cell: tuple[int, Box], poll: object) -> tuple[int, Mesh]:
+        label, box = cell
         mask = labels.data[box] == label
         diameter = ball_diameter(np.count_nonzero(mask) * labels.z_scale)
         steps = np.clip(np.rint(diameter / detail / spacing), 1, mask.shape).astype(int)
         grid, triangles = _surface(_fill(mask, steps), steps * spacing)
         voxels = grid * steps + (steps - 1) / 2 + [side.start for side in box]
-        yield label, Mesh((voxels * spacing)[:, ::-1], triangles)
+        return label, Mesh((voxels * spacing)[:, ::-1], triangles)
+
+    threads = min(usable_cpus(), MOST_THREADS)
+    for start in range(0, len(cells), AT_ONCE):
+        yield from thread_map(mesh, cells[start : start + AT_ONCE], lambda: None, threads)
 
 
 def _fill(mask: Array, steps: Array) -> Array:
