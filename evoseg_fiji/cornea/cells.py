@@ -12,7 +12,7 @@ from evoseg_fiji.cornea.mosaic import FEWEST_CELLS, Mosaic, areas_of, whole_regi
 from evoseg_fiji.cornea.network import resize, resize_nearest
 
 _VOID = 0.03  # below this clarity no region grows
-_WEAKEST_BORDER = 0.6  # mean height; a sure border has about 0.9, and none about 0.45
+_WEAKEST_BORDER = 0.43  # of the height of the two regions' other borders
 _MOST_BARE = 0.3  # a cell with a larger share of bare pixels is not whole
 _MOST_HIDDEN = 0.08
 _ENOUGH = 1.6  # Σ (clarity − CLEAR)² of a readable image: 10 cells at 0.7, or 160 at 0.4
@@ -62,14 +62,23 @@ def _join_weak(regions: Array, height: Array) -> Array:
     count, sides = int(regions.max()) + 1, find_faces(regions)[:2]
     low, high = np.sort([regions.ravel()[side] for side in sides], 0).astype(np.int64)
     pairs, pair_of = np.unique(low * count + high, return_inverse=True)
-    ridge = np.maximum(*(height.ravel()[side] for side in sides))
-    strength = np.bincount(pair_of, ridge) / np.bincount(pair_of)
+    first, second = np.divmod(pairs, count)
+    ridge = np.maximum(*(height.ravel()[side] for side in sides)) - 0.5
+
+    def with_others(amounts: Array) -> tuple[Array, Array]:
+        """Each border's own amount, and the sum over the other borders of its two regions."""
+        total = np.bincount(first, amounts, count) + np.bincount(second, amounts, count)
+        return amounts, total[first] + total[second] - 2 * amounts
+
+    own, others = with_others(np.bincount(pair_of, ridge))
+    length, other_length = with_others(np.bincount(pair_of))
+    strength = own / length / np.maximum(others / np.maximum(other_length, 1), 0.05)
     weak = np.argsort(strength)[: np.count_nonzero(strength < _WEAKEST_BORDER)]
     numbers, joined = np.arange(count, dtype=np.int32), {0}
-    for first, second in zip(*np.divmod(pairs[weak], count), strict=True):
-        if joined.isdisjoint((first, second)):
-            numbers[second] = first
-            joined |= {first, second}
+    for one, other in zip(first[weak], second[weak], strict=True):
+        if joined.isdisjoint((one, other)):
+            numbers[other] = one
+            joined |= {one, other}
     return np.asarray(numbers[regions])
 
 

@@ -33,7 +33,7 @@ class Coverage:
 
 
 def find_coverage(grey: Array) -> Coverage:
-    """Leave out the areas that are blank: exactly as dark or as bright as the image gets.
+    """Leave out the areas that are blank: of the image's darkest or brightest value, or its edge's.
 
     Parameters
     ----------
@@ -47,7 +47,10 @@ def find_coverage(grey: Array) -> Coverage:
     """
     outer = _bounds(grey > grey.min())  # first, so that padding has no effect on the rest
     inner = grey[outer]
-    imaged = ~(_blank(inner == inner.min()) | _blank(inner == inner.max()))
+    edge = np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]])
+    paper = [np.median(edge)] if np.mean(edge == np.median(edge)) > 0.5 else []
+    levels = {inner.min(), inner.max(), *paper}
+    imaged = ~np.any([_blank(inner == level) for level in levels], axis=0)
     if not imaged.all():
         pieces, _ = ndimage.label(imaged)
         sizes = np.bincount(pieces.ravel(), imaged.ravel())

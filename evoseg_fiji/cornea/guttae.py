@@ -16,7 +16,8 @@ GRADES: tuple[Grade, ...] = ("none", "scattered", "confluent")
 
 _FIELD_SIDE = 200  # pixels, at which a clinical field's cells are about 11 wide
 _CELL_WIDTHS = (9.0, 14.0)  # pixels: the range that the network is shown, if cells can be seen
-_SURE = 0.8  # the chance that a gutta must reach somewhere
+_LIKELY = 0.5
+_SURE = 0.9  # the chance that a gutta must reach somewhere
 
 _SCATTERED = 0.01  # of the field
 _CONFLUENT = 0.2  # of the field
@@ -48,8 +49,8 @@ def find_guttae(
     shown = resize(image, fitted_shape(image.shape, zoom))
     turned = predict(GUTTAE, shown[::-1, ::-1], poll)[0, ::-1, ::-1]
     chance = (predict(GUTTAE, shown, poll)[0] + turned) / 2
-    kept = ndimage.maximum_filter(reaching(chance > 0.5, chance > _SURE), 3)
-    return np.asarray(resize(chance * kept, image.shape) > 0.5)
+    kept = ndimage.maximum_filter(reaching(chance > _LIKELY, chance > _SURE), 3)
+    return np.asarray(resize(chance * kept, image.shape) > _LIKELY)
 
 
 def grade(of_field: float, of_seen: float) -> Grade:

@@ -9,7 +9,7 @@ from evoseg_fiji.cornea.maps import Maps, at
 from evoseg_fiji.cornea.mosaic import Mosaic
 
 _LEAST = 1.9  # percent: how far people differ between two images of one place
-_DISPUTED = 0.12
+_DISPUTED = 0.1
 _BARE = 0.15
 
 
@@ -24,4 +24,6 @@ def outlining_error(mosaic: Mosaic, maps: Maps) -> float:
     centres = [np.bincount(at(mosaic.regions, one), minlength=count) for one in maps.readings]
     disputed = 100 * (np.array(centres)[:, mosaic.counted] != 1).any(0).mean()
     bare = 100 * np.count_nonzero(mosaic.bare) / np.count_nonzero(mosaic.sharp)
-    return float(np.linalg.norm([_LEAST, min(_DISPUTED * disputed**2, 2 * disputed), _BARE * bare]))
+    return float(
+        np.linalg.norm([_LEAST, min(_DISPUTED * disputed**2, 1.5 * disputed), _BARE * bare])
+    )

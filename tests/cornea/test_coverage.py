@@ -24,8 +24,9 @@ def test_the_corners_left_by_a_rotation_are_not_read(cornea, field):
     assert result.record["bare_percent"] < 0.5
 
 
-def test_a_printed_page_is_read_like_its_picture(cornea, field):
-    page = Image.fromarray(np.pad(cornea.image, ((30, 50), (20, 160)), constant_values=255))
+@pytest.mark.parametrize("paper", [255, 60])
+def test_a_printed_page_is_read_like_its_picture(cornea, field, paper):
+    page = Image.fromarray(np.pad(cornea.image, ((30, 50), (20, 160)), constant_values=paper))
     ImageDraw.Draw(page).multiline_text((340, 20), "CD 2080 88.0\n" * 14, 0, font_size=18)
     assert analyze_cornea(np.asarray(page), pixel_size=1).summary() == field.summary()
 

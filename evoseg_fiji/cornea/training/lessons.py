@@ -41,7 +41,7 @@ def _pictures(draw: Sampler, size: Tensor, shares: dict[Kind, float]) -> tuple[P
 def border_lesson(draw: Sampler) -> Batch:
     """Cells of about the width to which images are scaled: their borders, centres and gaps."""
     shares: dict[Kind, float] = {_general: 0.46, specular: 0.3, fluorescent: 0.14, textures: 0.1}
-    pictures, _ = _pictures(draw, draw.log(11.5, 20), shares)
+    pictures, _ = _pictures(draw, draw.log(14.5, 25), shares)
     return pictures.image, torch.cat([pictures.border, pictures.centre, pictures.bare], 1)
 
 
