@@ -98,7 +98,9 @@ def _press(dialog, label):
     (button,) = (
         b for b in dialog.getButtons() if b and str(b.getLabel()).strip().startswith(label)
     )
-    dialog.actionPerformed(jimport("java.awt.event.ActionEvent")(button, 1001, ""))
+    # As a real click arrives: on the event thread, after the dialog has finished opening.
+    queue = jimport("java.awt.Toolkit").getDefaultToolkit().getSystemEventQueue()
+    queue.postEvent(jimport("java.awt.event.ActionEvent")(button, 1001, ""))
 
 
 class Desktop:
@@ -161,7 +163,10 @@ class Desktop:
     def dialog(self, other_than=None):
         """The GenericDialog that waits for an answer. One that is still opening would miss it."""
         stacks = jimport("java.lang.Thread").getAllStackTraces().values()
-        if not any("WaitDispatchSupport.enter" in str(line) for s in stacks for line in s[:4]):
+        waiting = any("WaitDispatchSupport.enter" in str(line) for s in stacks for line in s[:4])
+        if not waiting or not any(
+            "WaitDispatchSupport$" in str(line) for s in stacks for line in s
+        ):
             return None
         for window in jimport("java.awt.Window").getWindows():
             is_new = window.isShowing() and window != other_than

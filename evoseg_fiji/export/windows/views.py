@@ -58,6 +58,13 @@ class View(ABC):
         if not is_headless(java):
             self._arrange()
 
+    def __iter__(self) -> Iterator[Any]:
+        """It unpacks as `labels, outlines, table`."""
+        return iter((self.labels, self.outlines, self.table))
+
+    def __getitem__(self, index: int) -> Any:
+        return tuple(self)[index]
+
     def open_images(self) -> bool:
         """Open the outlines and the labels, unless they are open. Returns whether any was not."""
         missing = [not _is_open(imp) for imp in (self.outlines, self.labels)]
