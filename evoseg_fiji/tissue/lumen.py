@@ -117,7 +117,8 @@ class _Piece(NamedTuple):
     def means(self, values: Array, where: Array) -> Array:
         """For each basin."""
         basins, count = self.basins[where], self.basins.max() + 1
-        return np.bincount(basins, values[where], count) / np.bincount(basins, None, count).clip(1)
+        sums = np.bincount(basins, values[where], count)
+        return np.asarray(sums / np.bincount(basins, None, count).clip(1))
 
 
 def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:

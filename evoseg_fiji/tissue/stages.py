@@ -129,7 +129,7 @@ class LearnedStages:
         trust = confidence(filled, inside, basins, seeds, evidence)
         if self.automatic:
             withdraw_fragments(filled, seeds.ids[trust < HOPELESS])
-        clear_lumen(filled, evidence.lumen > 127)
+        clear_lumen(filled, evidence.lumen > 127, 1 / evidence.grid.zoom[0])
         return Labelled(
             draw_cells(filled, evidence, self.stack.data.shape),
             trust,

@@ -92,19 +92,36 @@ def fill_tissue(inside: Array, basins: Array, seeds: Seeds, evidence: Evidence) 
 
 
 def withdraw_fragments(filled: Array, suspects: Array) -> None:
-    """Leave to their neighbours, in place, those of the cells `suspects` that are small."""
+    """Leave to their neighbours, in place, those of the cells `suspects` that are small.
+
+    At the image's edge a fragment is the tip of a cell beyond it, and stays empty.
+    """
     labels, volumes = np.unique(filled[filled > 0], return_counts=True)
     if len(small := np.intersect1d(labels[volumes < FRAGMENT * np.median(volumes)], suspects)):
-        filled[np.isin(filled, small)] = -1
+        ends = [np.moveaxis(filled, axis, 0)[[0, -1]].ravel() for axis in range(3)]
+        gone = np.isin(filled, small)
+        filled[gone] = np.where(np.isin(filled[gone], np.concatenate(ends)), 0, -1)
 
 
-def clear_lumen(filled: Array, lumen: Array) -> None:
-    """Take the lumen from the cells, in place, and leave its lining to be shared out."""
+def clear_lumen(filled: Array, lumen: Array, slice_depth: float) -> None:
+    """Take the lumen from the cells, in place, and leave its lining to be shared out.
+
+    Slices that are `slice_depth` voxels apart smear the lining: it reaches nearly half a slice
+    into the cells, and the side walls show only from two slices away.
+    """
+    smear = 0.4 * slice_depth
+    hidden = smear + 2 * slice_depth
     for box in ndimage.find_objects(ndimage.label(lumen)[0]):
-        box = widened(box, np.full(3, LINING))
-        labels = filled[box]
-        labels[(ndimage.distance_transform_edt(~lumen[box]) <= LINING) & (labels != 0)] = -1
-    filled[lumen] = 0
+        box = widened(box, np.full(3, smear + hidden + LINING))
+        labels, distance = filled[box], ndimage.distance_transform_edt(~lumen[box])
+        if hidden > 2 * LINING:
+            clear = ndimage.distance_transform_edt(
+                (distance <= hidden) | (labels <= 0), return_distances=False, return_indices=True
+            )
+            np.copyto(labels, labels[*clear], where=(distance <= hidden) & (labels != 0))
+        else:
+            labels[(distance <= smear + LINING) & (labels != 0)] = -1
+        labels[distance <= smear] = 0
 
 
 def dilated(mask: Array, steps: int) -> Array:
