@@ -15,15 +15,21 @@ from evoseg_fiji.cli.parser import build_parser
 from evoseg_fiji.core.errors import EngineError, InputError
 
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+COLLECTOR_DELAY = 4.0
+"""In seconds."""
 
 
 def run() -> int:
     """The `evoseg` program: `main`, in a process that ends after it.
 
     Python would search the libraries' objects for garbage again and again while it imports them,
-    and once more at the exit. That is a third of the time for one cornea.
+    and once more at the exit. That is a third of the time for one cornea. So the collector starts
+    only in a run that lasts.
     """
-    gc.set_threshold(200_000)
+    gc.disable()
+    later = threading.Timer(COLLECTOR_DELAY, gc.enable)
+    later.daemon = True
+    later.start()
     try:
         return main()
     finally:

@@ -28,6 +28,7 @@ def _open_picture(path: Path) -> Iterator[list[Source]]:
     """PNG, JPEG and BMP. Their dpi is a printing resolution, so they have no calibration."""
     from PIL import Image
 
+    Image.preinit()  # or else Pillow would load all its formats to find these
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         try:
             picture = Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF"))

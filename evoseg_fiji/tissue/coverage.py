@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
-from evoseg_fiji.core.paging import paged_zeros
+from evoseg_fiji.core.paging import paged_zeros, release_pages
 from evoseg_fiji.core.regions import Box
 
 LEAST_PADDING = 0.001
@@ -60,6 +60,7 @@ class Coverage:
         whole[self.box] = volume
         if self.gaps is not None:
             whole[self.box][self.gaps] = 0
+        release_pages()
         return whole
 
     def no_data(self) -> Array | None:

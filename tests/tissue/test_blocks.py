@@ -1,3 +1,5 @@
+import mmap
+
 import numpy as np
 import pytest
 import tifffile
@@ -37,10 +39,10 @@ def test_cores_tile_the_stack():
 def test_seams_do_not_show(tube, blocked):
     whole = evo.segment(tube.stack, **PINNED)
     assert blocked.record["blocks"] > 2 and "blocks" not in whole.record
-    assert len(blocked.cells) == len(whole.cells)
+    assert blocked.record["tissue"]["cells"] == whole.record["tissue"]["cells"]
     match = compare_labels(blocked.labels, whole.labels)
     assert match.cells > 0.95 and match.jaccards.min() > 0.8
-    for label in blocked.cells["label"]:
+    for label in blocked.cells["label"][blocked.cells["status"] == "ok"]:
         centre = blocked.surfaces.positions[blocked.surfaces.cells == label].mean(0)
         assert blocked.labels[*np.rint(centre[::-1] / tube.stack.spacing).astype(int)] == label
 
@@ -86,10 +88,11 @@ def test_a_large_file_is_read_in_parts(form, tmp_path, monkeypatch):
         compression = "zlib" if form == "compressed" else None
         tifffile.imwrite(path, data, imagej=True, byteorder=">", compression=compression)
     read = read_stack(path, channel=channel, z_scale=1).data
+    paging.release_pages()
     assert np.array_equal(read, data[:, 1])
     while isinstance(read.base, np.ndarray):
         read = read.base
-    assert isinstance(read, np.memmap)
+    assert isinstance(read.base, mmap.mmap)
 
 
 def test_the_memory_estimate_follows_the_block():

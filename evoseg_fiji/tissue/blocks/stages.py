@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from evoseg_fiji.core.executor.resources import usable_memory
 from evoseg_fiji.core.executor.streaming import run_jobs
 from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
-from evoseg_fiji.core.paging import paged_zeros
+from evoseg_fiji.core.paging import paged_zeros, release_pages
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.core.regions import Box, widened
 from evoseg_fiji.tissue.blocks import work
@@ -46,6 +46,7 @@ class BlockStages:
     resources: Resources
     progress: OnProgress
     lumen_doubt: float = 0.0
+    automatic: bool = False
 
     @classmethod
     def of(
@@ -74,7 +75,7 @@ class BlockStages:
         stages._run("Finding the lumen in block", jobs, keep)
         settled = replace(evidence, **dict(zip(MAPS, maps, strict=True)))
         doubt = float(doubts @ volumes / max(volumes.sum(), 1))
-        return replace(stages, evidence=settled, lumen_doubt=doubt)
+        return replace(stages, evidence=settled, lumen_doubt=doubt, automatic=seeds is None)
 
     @property
     def cell_size(self) -> float:
@@ -152,7 +153,8 @@ class BlockStages:
             resources=resources if ij is None else Resources(),  # a JVM stays in its process
             progress=progress if found.search.complete else silent,
         )
-        jobs = [partial(work.grow, b, b.inward(seeds), pinned, problem.radius, ij) for b in blocks]
+        shared = pinned, problem.radius, self.automatic, ij
+        jobs = [partial(work.grow, b, b.inward(seeds), *shared) for b in blocks]
         where._run("Growing block", jobs, keep, alone=settings.engine not in (None, "builtin"))
 
         cores = [grown[k] for k in range(len(blocks))]
@@ -173,6 +175,7 @@ class BlockStages:
         def counted(index: int, result: Any) -> None:
             keep(index, result)
             done.append(index)
+            release_pages()
 
         run_jobs(
             jobs,

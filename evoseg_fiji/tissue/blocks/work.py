@@ -77,15 +77,21 @@ class Grown(NamedTuple):
 
 
 def grow(
-    block: Block, seeds: Seeds, settings: SegmentSettings, radius: float, ij: Any, poll: Poll
+    block: Block,
+    seeds: Seeds,
+    settings: SegmentSettings,
+    radius: float,
+    automatic: bool,
+    ij: Any,
+    poll: Poll,
 ) -> Grown:
     """Grow and label the cells that reach into the core, with pinned settings.
 
     `radius` is that of the whole stack's typical seed, so that a cell counts as unusual in size in
-    either all blocks or none.
+    either all blocks or none. `automatic` is as in `LearnedStages`.
     """
     part = _needed_part(block, seeds)
-    stages, seeds = stages_of(part), part.inward(seeds)
+    stages, seeds = replace(stages_of(part), automatic=automatic), part.inward(seeds)
     strategy = stages.strategy(seeds, settings)
     problem = strategy.problem = replace(strategy.problem, radius=radius)
     engine = "limeseg" if settings.engine == "hybrid" else settings.engine or "builtin"
