@@ -74,10 +74,12 @@ def _read_at(image: Array, cell_width: float, poll: Callable[[], None]) -> Maps:
     mean, readings = np.zeros((3, *shape), np.float32), []
     for width, turns in _READINGS:
         shown = np.rot90(resize(image, fitted_shape(shape, width / _CELL_WIDTH)), turns)
-        maps = [resize(np.rot90(one, -turns), shape) for one in predict(BORDERS, shown, poll)]
-        readings.append(_peaks(maps[1]))
-        for total, one in zip(mean, maps, strict=True):
-            total += one / len(_READINGS)
+        for index, turned in enumerate(predict(BORDERS, shown, poll)):
+            one = resize(np.rot90(turned, -turns), shape)
+            mean[index] += one / len(_READINGS)
+            if index == 1:
+                readings.append(_peaks(one))
+        del shown, turned, one  # hundreds of megabytes, for a large image
     border, centre, bareness = mean
     clarity = _clarity(border)
     height = (border - centre + 1) / 2
