@@ -11,6 +11,7 @@ import numpy as np
 
 from evoseg_fiji.core.executor.resources import usable_cpus
 from evoseg_fiji.core.model import Array
+from evoseg_fiji.core.threads import thread_map
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,22 @@ def predict_tiles(
     network: Network, image: Array, poll: Callable[[], None] = lambda: None
 ) -> Iterator[tuple[tuple[slice, ...], Array]]:
     """Like `predict`, but yields each tile's place in the whole and its maps, to save memory."""
-    for spans in product(*(_spans(side, network) for side in image.shape)):
-        poll()
+    # ONNX Runtime rounds a 3D convolution differently on each number of threads, and the surfels
+    # magnify that. So a stack's threads each take a tile, and only a 2D image's share one.
+    cpus = min(usable_cpus(), 8)
+    at_once = cpus if image.ndim == 3 else 1
+    session = _session(network.path, cpus // at_once)
+
+    def run(spans: tuple[tuple[slice, ...], ...], _: object) -> tuple[tuple[slice, ...], Array]:
         source, kept, place = zip(*spans, strict=True)
         tile = image[source].astype(np.float32, copy=False)
         tile = np.pad(tile, [(0, -side % network.block) for side in tile.shape], "symmetric")
-        maps = _session(network.path).run(None, {"image": tile[None, None]})[0]
-        yield place, maps[0, :, *kept]
+        return place, session.run(None, {"image": tile[None, None]})[0][0, :, *kept]
+
+    tiles = list(product(*(_spans(side, network) for side in image.shape)))
+    for start in range(0, len(tiles), at_once):
+        poll()
+        yield from thread_map(run, tiles[start : start + at_once], poll, at_once)
 
 
 def _spans(side: int, network: Network) -> Iterator[tuple[slice, slice, slice]]:
@@ -85,12 +95,12 @@ def _spans(side: int, network: Network) -> Iterator[tuple[slice, slice, slice]]:
 
 
 @cache
-def _session(path: Path) -> Any:
+def _session(path: Path, threads: int) -> Any:
     import onnxruntime  # slow to load
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = min(usable_cpus(), 8)
+    options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # it would keep a block of memory for each tile shape
     options.add_session_config_entry("session.force_spinning_stop", "1")
     providers = ["CPUExecutionProvider"]

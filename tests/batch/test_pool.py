@@ -125,6 +125,7 @@ SCRIPT = """
 import functools, os, signal, sys, toy_worker
 from evoseg_fiji.core.executor.cluster import connect
 from evoseg_fiji.core.executor.pool import open_pool
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 client = connect(sys.argv[2]) if sys.argv[2] else None
 factory = functools.partial(toy_worker.ToyWorker, sys.argv[1])
 with open_pool(factory, workers=2, client=client) as pool:

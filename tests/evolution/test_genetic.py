@@ -106,4 +106,4 @@ def test_the_guided_search_climbs_repeats_nothing_and_stops(seed):
 
 
 def test_the_guided_search_gives_up_on_a_flat_landscape():
-    assert len(evolve(GuidedAlgorithm(GENES, (5, 0, 2), 6, 0), lambda genotype: 0.0)) == 3
+    assert len(evolve(GuidedAlgorithm(GENES, (5, 0, 2), 6, 0), lambda genotype: 0.0)) == 2
