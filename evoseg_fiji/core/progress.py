@@ -21,7 +21,7 @@ class Progress:
     def line(self) -> str:
         """For example "Generation 3/20; D_0 4.1, fitness 0.82; about 2 min left"."""
         count, left = f" {self.done}/{self.total}" if self.total else "", self.seconds_left
-        wait = f"about {_duration(left)} left" if left else ""
+        wait = f"about {in_words(left)} left" if left else ""
         return "; ".join(filter(None, [self.stage + count, self.best, wait]))
 
 
@@ -35,12 +35,6 @@ def silent(progress: Progress) -> None:
 
 def in_words(seconds: float) -> str:
     """A duration such as "40 s", "3 min" or "1.7 h"."""
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
-def _duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

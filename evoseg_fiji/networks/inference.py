@@ -94,6 +94,11 @@ def _spans(side: int, network: Network) -> Iterator[tuple[slice, slice, slice]]:
         yield slice(first, stop + network.overlap), kept, place
 
 
+def unload_networks() -> None:
+    """Give back the networks' working memory. Each is loaded again when it is next run."""
+    _session.cache_clear()
+
+
 @cache
 def _session(path: Path, threads: int) -> Any:
     import onnxruntime  # slow to load

@@ -3,6 +3,7 @@
     EVOSEG_FIJI=... python tests/benchmarks/engines.py [RUN...]
 
 Without a Fiji, only the recorded seconds are compared with. Run it on an idle machine.
+`TURNS=1` gives each engine one turn and not three.
 """
 
 import json
@@ -20,7 +21,7 @@ from evoseg_fiji.core.model import Params
 from evoseg_fiji.engines.choice import open_engine
 from evoseg_fiji.engines.protocol import Trial
 
-REPEATS = 3
+REPEATS = int(os.environ.get("TURNS", 3))
 
 
 def seconds(engines, run):

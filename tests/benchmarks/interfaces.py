@@ -1,4 +1,4 @@
-"""Both analyses through each way of calling them, from the start of the process to its end.
+"""The analyses through each way of calling them, from the start of the process to its end.
 
     EVOSEG_FIJI=... python tests/benchmarks/interfaces.py
 
@@ -51,6 +51,11 @@ def calls(folder):
         if os.environ.get("EVOSEG_FIJI"):
             yield f"{name}, menu", 1, menu(script, f"input='{image}',output='{out / 'c'}'")
         yield f"{name}, batch", BATCH, [*COMMAND, name, image.parent, "--out", out / "d", *options]
+        edit = "r = e.load(sys.argv[1]); r.delete(int(r.cells.label[5])); r.save()"
+        code = f"import sys, evoseg_fiji as e; {edit}"
+        yield f"{name}, load, delete and save", 1, [sys.executable, "-c", code, out / "b/0"]
+    labels = folder / "out/segment/a/0/labels.tif"
+    yield "measure, command line", 1, [*COMMAND, "measure", labels, "--out", folder / "out/measure"]
 
 
 def main():

@@ -3,7 +3,7 @@
     python tests/benchmarks/watershed.py [TILES...] [--turns N] [--ours]
 
 The input is the last frame of `worm_film`, repeated TILES times along y and along x. Run it on an
-idle machine. `--ours` leaves out the watershed, which needs about 15 GB at 8 × 8.
+idle machine. `--ours` leaves out the watershed, whose memory follows the stack.
 """
 
 import argparse

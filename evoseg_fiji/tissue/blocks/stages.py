@@ -18,6 +18,7 @@ from evoseg_fiji.core.model import Array, Seeds, Stack, Surfaces
 from evoseg_fiji.core.paging import paged_zeros, release_pages
 from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.core.regions import Box, widened
+from evoseg_fiji.networks.inference import unload_networks
 from evoseg_fiji.tissue.blocks import work
 from evoseg_fiji.tissue.blocks.layout import MAPS, Block, cut_cores
 from evoseg_fiji.tissue.evidence.maps import Evidence
@@ -60,6 +61,7 @@ class BlockStages:
         progress: OnProgress,
     ) -> "BlockStages":
         """Cut a stack into about `count` blocks, and settle the lumen in each."""
+        unload_networks()
         stages = cls(stack, evidence, cut_cores(evidence.cell, count), resources, progress)
         maps, blocks = paged_zeros((len(MAPS), *evidence.cell.shape), np.uint8), stages._blocks()
         doubts, volumes = np.zeros((2, len(blocks)))
