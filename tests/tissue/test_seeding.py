@@ -10,9 +10,20 @@ from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.io.images import read_label_array, read_stack
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.synthetic import make_tube
-from evoseg_fiji.tissue.seeding import find_seeds, size_seeds, tidy_seeds
-from evoseg_fiji.tissue.seeding.grid import curvature, make_grid
-from evoseg_fiji.tissue.seeding.kernels import descend
+from evoseg_fiji.tissue.evidence.maps import find_evidence
+from evoseg_fiji.tissue.seeding import placing
+from evoseg_fiji.tissue.seeding.basins import descend
+from evoseg_fiji.tissue.seeding.partition import partition
+from evoseg_fiji.tissue.seeding.plain import _curvature, find_plain_seeds
+from evoseg_fiji.tissue.seeding.sizing import size_seeds
+
+
+def find_seeds(stack, nuclei=None):
+    return placing.find_seeds(find_evidence(stack), stack, nuclei)
+
+
+def tidy_seeds(stack, seeds):
+    return placing.tidy_seeds(find_evidence(stack), stack, seeds)
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +82,34 @@ def test_the_inner_cell_of_a_solid_ball_is_no_lumen():
     assert sorted(labels_at(truth, find_seeds(Stack(image, 1)))) == list(range(1, 14))
 
 
-def test_gain_and_offset_do_not_matter(tube):
-    rescaled = replace(tube.stack, data=tube.stack.data / 4096 + 2)
-    assert np.allclose(find_seeds(rescaled).centres, find_seeds(tube.stack).centres, atol=1)
+@pytest.mark.parametrize("error", [0.75, 1.33])
+def test_a_wrong_cell_size_is_borne(tube, error):
+    evidence = find_evidence(tube.stack, error * find_evidence(tube.stack).cell_size)
+    seeds = placing.find_seeds(evidence, tube.stack)
+    assert sorted(labels_at(tube.truth, seeds)) == list(range(1, 25))
+
+
+def test_cells_cut_by_the_image_get_seeds(tube):
+    truth, stack = (
+        values[:, :, : tube.truth.shape[2] // 2] for values in (tube.truth, tube.stack.data)
+    )
+    shares = np.bincount(truth.ravel(), minlength=25) / np.bincount(tube.truth.ravel())
+    cut = np.flatnonzero((shares > 0.3) & (shares < 0.9))[1:]
+    labels = labels_at(truth, find_seeds(replace(tube.stack, data=stack)))
+    assert len(cut) and np.isin(cut, labels).all()
+
+
+def test_plain_seeds_need_no_network(tube, monkeypatch):
+    monkeypatch.delattr("evoseg_fiji.networks.inference._session")
+    labels = labels_at(tube.truth, find_plain_seeds(tube.stack))
+    assert sorted(labels[labels > 0]) == list(range(1, 25)) and np.sum(labels == 0) <= 2
+
+
+def test_a_partition_gives_each_seed_its_row_and_numbers_the_other_cells_on(tube):
+    evidence = find_evidence(tube.stack)
+    labels = partition(evidence, tube.seeds.take(np.array([7, 2])))
+    found = labels[tuple(evidence.voxels(tube.seeds.centres).T)]
+    assert found[[7, 2]].tolist() == [1, 2] and sorted(found) == list(range(1, 25))
 
 
 def test_noise_holds_no_cells():
@@ -131,22 +167,13 @@ def test_seeds_with_no_walls_around_them_stay_put(tube):
     assert np.array_equal(tidied.centres, seeds.centres) and not double_of.any()
 
 
-@pytest.mark.parametrize("step", [0.7, 1, 2.3])
-def test_the_grid_keeps_positions(step):
-    ramp = np.indices((12, 20, 25)).sum(axis=0)
-    grid = make_grid(Stack(ramp, 1.5), step)
-    voxel = np.array([3, 4, 5])
-    assert grid.data[3, 4, 5] == pytest.approx(grid.to_stack(voxel).sum(), abs=0.15)
-    assert np.array_equal(grid.from_stack(grid.to_stack(voxel)), voxel)
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_curvature_is_the_hessians_least_eigenvalue(seed):
     hessian = np.random.default_rng(seed).normal(size=(3, 3))
     hessian += hessian.T
     points = np.indices((3, 3, 3)) - 1
     image = np.einsum("i...,ij,j...->...", points, hessian / 2, points).astype(np.float32)
-    assert curvature(image, 0)[1, 1, 1] == pytest.approx(np.linalg.eigvalsh(hessian)[0], abs=1e-4)
+    assert _curvature(image, 0)[1, 1, 1] == pytest.approx(np.linalg.eigvalsh(hessian)[0], abs=1e-4)
 
 
 def test_voxels_run_down_to_their_minimum():

@@ -64,7 +64,7 @@ def evidence_loss(logits: Tensor, maps: Tensor) -> Tensor:
     return 3 * membrane_and_depth - 0.5 * (classes * logs).sum(1).mean() + 0.25 * dice.mean()
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("network", choices=["evidence", "scout"])
     parser.add_argument("out", type=Path)
@@ -72,13 +72,13 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=3e-3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start", type=Path, help="the .pt file of an earlier run")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     options.out.mkdir(parents=True, exist_ok=True)
 
     run = {name: getattr(options, name) for name in ("steps", "rate", "seed", "start")}
     if options.network == "evidence":
-        shapes: list[tuple[int, ...]] = [(48, 48, 48), (32, 56, 56), (40, 48, 48)]
+        shapes: list[tuple[int, ...]] = [(48, 48, 48), (32, 56, 56), (48, 56, 56)]
         source = batches(evidence_example, shapes, 2, 1, options.seed)
         network, last = train(EvidenceNetwork, source, evidence_loss, **run), Probabilities()
     else:

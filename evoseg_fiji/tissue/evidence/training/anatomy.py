@@ -16,7 +16,7 @@ from evoseg_fiji.core.jit import kernel
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.tissue.evidence.training.draws import Draws
 
-KINDS = {"tube": 0.23, "cyst": 0.22, "sheet": 0.09, "embryo": 0.22, "solid": 0.08, "plant": 0.16}
+KINDS = {"tube": 0.17, "cyst": 0.25, "sheet": 0.07, "embryo": 0.25, "solid": 0.07, "plant": 0.19}
 PIECES = 16
 """Cross walls cut a cell of the power diagram into at most this many."""
 NARROW = 0.3
@@ -134,14 +134,14 @@ def _capsule(draws: Draws, kind: str) -> _Capsule:
         height = draws.log(0.65, 1.4)
         return _Capsule(draws.log(1.5, 8), inner, inner + height, height)
     if kind == "cyst":
-        inner = draws.log(0.28, 0.7) if draws.chance(0.7) else draws.log(0.7, 2)
+        inner = draws.log(0.3, 0.7) if draws.chance(0.75) else draws.log(0.7, 2)
         height = draws.log(0.8 if inner < 0.7 else 0.5, 1.6)
         return _Capsule(draws.maybe(0.3, 0, 0.6), inner, inner + height, height)
     if kind == "sheet":
         inner, height = draws.log(8, 40), draws.log(0.4, 1.8)
         return _Capsule(0, inner, inner + height, height)
     if kind == "embryo":
-        return _Capsule(draws.maybe(0.6, 0, 1.2), 0, draws.log(1.1, 3))
+        return _Capsule(draws.maybe(0.7, 0, 2.2), 0, draws.log(1.1, 3))
     return _Capsule(20 * (kind == "plant"), 0, draws.log(2.5, 15))
 
 
@@ -187,7 +187,7 @@ def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[A
     corners = points[::4, ::4, ::4].reshape(-1, 3)
     low, high = corners.min(0) - 1, corners.max(0) + 1
     files = kind == "plant" and draws.chance(0.7)
-    divided = draws.uniform(0.3, 1) if kind == "plant" else draws.maybe(0.4, 0, 0.3)
+    divided = draws.uniform(0.3, 1) if kind == "plant" else draws.maybe(0.5, 0, 0.35)
     length = draws.log(0.4, 1.8)
     volume = math.pi / 6 * ((high - low)[2] / length if files else 1 + divided)
 
@@ -209,6 +209,12 @@ def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[A
         owners = KDTree(sites).query(cloud)[1]
         sums = np.stack([np.bincount(owners, axis, count) for axis in cloud.T], 1)
         sites = (sums + 0.01 * sites) / (np.bincount(owners, minlength=count)[:, None] + 0.01)
+    if not capsule.height and draws.chance(0.3):  # a few cells far larger than their neighbours
+        giants = sites[rng.random(count) < 0.06]
+        distances = KDTree(giants).query(sites)[0]
+        kept = (distances == 0) | (distances > draws.uniform(0.9, 1.3))
+        sites = sites[kept] if kept.sum() >= 3 else sites
+        count = len(sites)
     normals = draws.normal(count, 3)
     if capsule.height:  # sites at unequal heights make scutoids
         heights = 0.5 + draws.uniform(0, 0.12) / capsule.height**2 * draws.normal(count, 1)
@@ -219,7 +225,7 @@ def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[A
     normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
     offsets = -(normals * sites).sum(1) + (rng.uniform(0, 1, count) if files else 0)
     gaps = length * draws.factors(count, 0.25) if files else FAR * (rng.random(count) < divided)
-    weights = draws.maybe(0.6, 0, 0.04 if capsule.height else 0.1) * draws.normal(count)
+    weights = draws.maybe(0.7, 0, 0.07 if capsule.height else 0.17) * draws.normal(count)
     return sites, weights, np.column_stack([normals, offsets, gaps])
 
 

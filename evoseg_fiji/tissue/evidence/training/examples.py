@@ -19,7 +19,7 @@ def evidence_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[
     """An image, and its maps of membrane, depth, cell and lumen."""
     draws = Draws(rng, shape)
     size = 1.06 * CELL_VOXELS * SIZE_ERROR ** float(rng.triangular(-1, 0, 1))
-    if draws.chance(0.07):
+    if draws.chance(0.04):
         return _empty_image(draws, size), np.zeros((4, *shape), np.float32)
     anatomy = make_anatomy(draws, size)
     image = photograph(draws, stain(draws, anatomy), size, anatomy.kind in THICK)

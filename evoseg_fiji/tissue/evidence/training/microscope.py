@@ -13,7 +13,7 @@ def photograph(draws: Draws, dye: Array, size: float, thick: bool = False) -> Ar
     A `thick` specimen is more often hazy.
     """
     hazy = draws.chance(0.45 if thick else 0.05)
-    deconvolved = not hazy and draws.chance(0.24)
+    deconvolved = not hazy and draws.chance(0.1 if thick else 0.3)
     light = _optics(draws, dye, size, deconvolved, hazy) * _illumination(draws, size)
 
     pixel = max(size / draws.log(9, 60), 1)

@@ -35,7 +35,7 @@ def _lining(draws: Draws, anatomy: Anatomy) -> float:
     """The brightness of the apical membrane."""
     if anatomy.kind == "sheet":
         return 0.0 if draws.chance(0.3) else draws.log(0.15, 2.5)
-    return draws.log(1, 6) if draws.chance(0.75) else draws.log(0.2, 1.5)
+    return draws.log(0.9, 5) if draws.chance(0.85) else draws.log(0.2, 1.5)
 
 
 def _membranes(draws: Draws, anatomy: Anatomy, expression: Array, lining: float) -> Array:
@@ -97,7 +97,7 @@ def _lumen(draws: Draws, anatomy: Anatomy, lining: float) -> Array:
     if draws.chance(0.25):  # a brush border
         brush = _ridge(anatomy.apical, size * draws.log(0.08, 0.3))
         dye += max(lining, 1) * draws.uniform(0.4, 1.3) * brush * draws.patches(0.5 * size, 0.3)
-    if draws.chance(0.35):  # secretion or debris
+    if draws.chance(0.45):  # secretion or debris
         dye += draws.log(0.1, 1.5) * draws.patches(size * draws.log(0.15, 1), draws.uniform(0, 1))
     return dye
 

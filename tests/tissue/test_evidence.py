@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from evoseg_fiji.core.model import Stack
+from evoseg_fiji.core.regions import ball_diameter
+from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.evidence import maps
+from evoseg_fiji.tissue.evidence.grid import Grid
+from evoseg_fiji.tissue.evidence.maps import find_evidence
+from evoseg_fiji.tissue.evidence.scale import find_cell_size
+from evoseg_fiji.tissue.evidence.training.examples import evidence_example, scout_example
+
+
+@pytest.fixture(scope="module")
+def tube():
+    """Drawn by other code than the training images."""
+    return make_tube(24, cell_size=18, seed=3)
+
+
+@pytest.fixture(scope="module")
+def evidence(tube):
+    return find_evidence(tube.stack)
+
+
+def test_the_maps_tell_cell_membrane_lumen_and_outside_apart(tube, evidence):
+    cell, membrane, lumen = (
+        evidence.grid.expand(values, tube.truth.shape) > 127
+        for values in (evidence.cell, evidence.membrane, evidence.lumen)
+    )
+    highest, lowest = (f(tube.truth, 3) for f in (ndimage.maximum_filter, ndimage.minimum_filter))
+    within, between = (lowest == highest) & (lowest > 0), (lowest != highest) & (lowest > 0)
+    assert cell[within].mean() > 0.97 and cell[highest == 0].mean() < 0.03
+    assert membrane[between].mean() > 0.6 and membrane[lowest == highest].mean() < 0.05
+    assert lumen[within].mean() < 0.01 and lumen[highest == 0].any()
+
+
+@pytest.mark.parametrize(("size", "z_scale"), [(12, 0.7), (20, 2), (40, 5)])
+def test_the_cell_size_is_found_at_any_scale(size, z_scale):
+    tube = make_tube(20, cell_size=size, z_scale=z_scale, seed=1)
+    true = ball_diameter(np.median(np.bincount(tube.truth.ravel())[1:]) * z_scale)
+    assert find_cell_size(tube.stack) == pytest.approx(true, rel=0.25)
+
+
+def test_gain_and_offset_do_not_matter(tube, evidence):
+    rescaled = find_evidence(replace(tube.stack, data=tube.stack.data / 4096 + 2))
+    assert rescaled.cell_size == pytest.approx(evidence.cell_size, rel=0.01)
+    assert np.abs(rescaled.membrane.astype(int) - evidence.membrane).mean() < 1
+
+
+def test_tiles_hardly_change_the_maps(tube, evidence, monkeypatch):
+    monkeypatch.setattr(maps, "NETWORK", replace(maps.NETWORK, tile=40))
+    monkeypatch.setattr(maps, "TILE_VOXELS", 40**3)
+    tiled = find_evidence(tube.stack, evidence.cell_size)
+    assert 0 < np.abs(tiled.membrane.astype(int) - evidence.membrane).mean() < 2
+
+
+@pytest.mark.parametrize("shape", [(1, 40, 40), (2, 3, 5), (9, 30, 30)])
+@pytest.mark.parametrize("value", [0, 7])
+def test_a_blank_stack_holds_no_cells(shape, value):
+    assert find_evidence(Stack(np.full(shape, value, np.uint8), 2)).cell.max() < 128
+
+
+@pytest.mark.parametrize("step", [0.7, 1, 2.3])
+def test_the_grid_keeps_positions(step):
+    ramp, grid = np.indices((12, 20, 25), np.float32).sum(axis=0), Grid(step, 1.5)
+    voxel, resampled = np.array([3, 4, 5]), grid.resample(ramp)
+    assert resampled[3, 4, 5] == pytest.approx(grid.to_stack(voxel).sum(), abs=0.15)
+    assert grid.from_stack(grid.to_stack(voxel)) == pytest.approx(voxel)
+    assert grid.expand(resampled, ramp.shape)[5, 9, 11] == pytest.approx(25, abs=0.15)
+
+
+@pytest.mark.parametrize("example", [evidence_example, scout_example])
+def test_training_examples_follow_their_seed(example):
+    for seed in range(12):
+        image, answer = example(np.random.default_rng(seed), (16, 24, 24))
+        again = example(np.random.default_rng(seed), (16, 24, 24))
+        assert np.array_equal(image, again[0]) and np.array_equal(answer, again[1])
+        assert np.isfinite(image).all() and answer.min() >= 0 and answer.max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("evidence", (4, 16, 8, 24)), ("scout", (13, 2, 1, 3))]
+)
+def test_the_training_command_writes_a_network_that_runs(tmp_path, name, shape):
+    pytest.importorskip("torch")
+    from evoseg_fiji.networks.inference import predict
+    from evoseg_fiji.tissue.evidence.scale import SCOUT
+    from evoseg_fiji.tissue.evidence.training.__main__ import main
+
+    main([name, str(tmp_path), "--steps", "1"])
+    network = replace(SCOUT if name == "scout" else maps.NETWORK, path=tmp_path / f"{name}.onnx")
+    assert predict(network, np.ones((16, 8, 24))).shape == shape
