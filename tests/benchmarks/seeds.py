@@ -1,6 +1,7 @@
 """What automatic and careless seeds cost, and how seeding scales.
 
 python tests/benchmarks/seeds.py count [STACK...]     cells missed and seeded twice
+python tests/benchmarks/seeds.py raw [STACK...]       the same, with no network
 python tests/benchmarks/seeds.py jaccard [STACK...]   three whole segmentations of each stack
 python tests/benchmarks/seeds.py speed                time and memory on generated tubes
 """
@@ -8,6 +9,7 @@ python tests/benchmarks/seeds.py speed                time and memory on generat
 import sys
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from stacks import NAMES, load
@@ -16,7 +18,13 @@ import evoseg_fiji as evo
 from evoseg_fiji.core.model import Seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
-from evoseg_fiji.tissue.seeding import find_seeds
+from evoseg_fiji.tissue.pipeline import survey_stack
+from evoseg_fiji.tissue.settings import SegmentSettings
+
+
+def find_seeds(stack, raw=False):
+    coverage, stages = survey_stack(stack, SegmentSettings(raw=raw))
+    return coverage.restore_seeds(stages.find_seeds(None))
 
 
 def careless(stack, truth, seeds):
@@ -29,11 +37,11 @@ def careless(stack, truth, seeds):
     return Seeds(centres, np.full(len(seeds), np.median(seeds.radii)))
 
 
-def count(names):
+def count(names, raw=False):
     print("| Stack | Cells | Seeds | Cells missed | Second seeds | Outside the truth |")
     for name in names:
         stack, truth, seeds = load(name)
-        found = find_seeds(stack)
+        found = find_seeds(stack, raw)
         hits = np.bincount(truth[tuple(found.centres.astype(int).T)], minlength=len(seeds) + 1)
         missed, seconds = np.sum(hits[1:] == 0), (hits[1:] - 1).clip(0).sum()
         print(f"| `{name}` | {len(seeds)} | {len(found)} | {missed} | {seconds} | {hits[0]} |")
@@ -70,4 +78,5 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    {"count": count, "jaccard": jaccard, "speed": speed}[sys.argv[1]](sys.argv[2:] or NAMES)
+    commands = {"count": count, "raw": partial(count, raw=True), "jaccard": jaccard, "speed": speed}
+    commands[sys.argv[1]](sys.argv[2:] or NAMES)

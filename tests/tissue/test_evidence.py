@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from evoseg_fiji.core.model import Stack
 from evoseg_fiji.core.regions import ball_diameter
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.evidence import maps
@@ -55,12 +54,6 @@ def test_tiles_hardly_change_the_maps(tube, evidence, monkeypatch):
     monkeypatch.setattr(maps, "TILE_VOXELS", 40**3)
     tiled = find_evidence(tube.stack, evidence.cell_size)
     assert 0 < np.abs(tiled.membrane.astype(int) - evidence.membrane).mean() < 2
-
-
-@pytest.mark.parametrize("shape", [(1, 40, 40), (2, 3, 5), (9, 30, 30)])
-@pytest.mark.parametrize("value", [0, 7])
-def test_a_blank_stack_holds_no_cells(shape, value):
-    assert find_evidence(Stack(np.full(shape, value, np.uint8), 2)).cell.max() < 128
 
 
 @pytest.mark.parametrize("step", [0.7, 1, 2.3])

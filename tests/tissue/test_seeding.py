@@ -11,19 +11,21 @@ from evoseg_fiji.io.images import read_label_array, read_stack
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.evidence.maps import find_evidence
-from evoseg_fiji.tissue.seeding import placing
+from evoseg_fiji.tissue.evidence.scale import find_cell_size
 from evoseg_fiji.tissue.seeding.basins import descend
 from evoseg_fiji.tissue.seeding.partition import partition
 from evoseg_fiji.tissue.seeding.plain import _curvature, find_plain_seeds
 from evoseg_fiji.tissue.seeding.sizing import size_seeds
+from evoseg_fiji.tissue.settings import SegmentSettings
+from evoseg_fiji.tissue.stages import choose_stages
 
 
 def find_seeds(stack, nuclei=None):
-    return placing.find_seeds(find_evidence(stack), stack, nuclei)
+    return choose_stages(stack, SegmentSettings()).find_seeds(nuclei)
 
 
 def tidy_seeds(stack, seeds):
-    return placing.tidy_seeds(find_evidence(stack), stack, seeds)
+    return choose_stages(stack, SegmentSettings(), seeds).fit_seeds(seeds)
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +86,8 @@ def test_the_inner_cell_of_a_solid_ball_is_no_lumen():
 
 @pytest.mark.parametrize("error", [0.75, 1.33])
 def test_a_wrong_cell_size_is_borne(tube, error):
-    evidence = find_evidence(tube.stack, error * find_evidence(tube.stack).cell_size)
-    seeds = placing.find_seeds(evidence, tube.stack)
+    size = error * find_cell_size(tube.stack)
+    seeds = choose_stages(tube.stack, SegmentSettings(), cell_size=size).find_seeds(None)
     assert sorted(labels_at(tube.truth, seeds)) == list(range(1, 25))
 
 
@@ -116,6 +118,12 @@ def test_noise_holds_no_cells():
     noise = np.random.default_rng(0).poisson(20, (20, 50, 50))
     with pytest.raises(InputError, match=r"No cells.*--seeds"):
         find_seeds(Stack(noise, 2))
+
+
+@pytest.mark.parametrize(("shape", "value"), [((1, 40, 40), 0), ((2, 3, 5), 7), ((9, 30, 30), 7)])
+def test_a_blank_stack_holds_no_cells(shape, value):
+    with pytest.raises(InputError, match="No cells"):
+        find_seeds(Stack(np.full(shape, value, np.uint8), 2))
 
 
 def test_with_nuclei_a_cell_is_what_holds_one(tube):

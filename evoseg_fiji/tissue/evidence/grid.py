@@ -24,7 +24,7 @@ class Grid:
     @property
     def zoom(self) -> Array:
         """Voxels of the stack per voxel of the grid, along (z, y, x)."""
-        return self.step / np.array([self.z_scale, 1, 1])
+        return np.array([self.step / self.z_scale, self.step, self.step])
 
     def from_stack(self, points: Array) -> Array:
         """(z, y, x) points of the stack in the grid's voxels."""

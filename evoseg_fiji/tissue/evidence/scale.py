@@ -18,6 +18,8 @@ SIZE_BINS = 4.0 * 2.0 ** (np.arange(13) / BINS_PER_OCTAVE)
 """The cell diameters, in voxels, that the scout network tells apart."""
 SCOUT = Network(Path(__file__).parent / "weights" / "scout.onnx", 8, 128, 16, stride=8)
 WINDOW_VOXELS = 56**3
+SMALLEST = 7.0
+"""In xy pixels. Smaller cells cannot be told from noise."""
 
 
 def find_cell_size(stack: Stack, poll: Callable[[], None] = lambda: None) -> float:
@@ -39,6 +41,7 @@ def find_cell_size(stack: Stack, poll: Callable[[], None] = lambda: None) -> flo
         first = BINS_PER_OCTAVE * octave + 1
         votes[first : first + len(SIZE_BINS) - 2] += answers[1:-1].sum((1, 2, 3))
     bins = np.arange(len(votes))
+    votes[: np.searchsorted(SIZE_BINS, SMALLEST)] = 0
     near = np.abs(bins - ndimage.gaussian_filter1d(votes, 1, mode="constant").argmax()) <= 2
     mean = np.average(bins[near], weights=votes[near] + 1e-9)
     return float(SIZE_BINS[0] * 2 ** (mean / BINS_PER_OCTAVE))

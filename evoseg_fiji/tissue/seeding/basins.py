@@ -1,5 +1,7 @@
 """The basins of a height map, by steepest descent: many times quicker than flooding."""
 
+import numpy as np
+
 from evoseg_fiji.core.jit import kernel
 from evoseg_fiji.core.model import Array
 
@@ -44,3 +46,18 @@ def descend(height: Array, basins: Array) -> int:
     for voxel in range(len(basins)):
         basins[voxel] = -1 - basins[voxel]
     return count
+
+
+@kernel
+def keep_cells(basins: Array, count: int, cell: Array, membrane: Array) -> int:
+    """Set all but cells to 0, renumber the other basins from 1, and return the new count with 0.
+
+    A basin is judged by its floor, so that a lumen does not leave a rim of cell behind.
+    """
+    votes = np.zeros(count)
+    for at in range(len(basins)):
+        votes[basins[at]] += (255.0 - membrane[at]) ** 2 * (cell[at] - 127.0)
+    numbers = np.cumsum(votes >= 0) * (votes >= 0)
+    for at in range(len(basins)):
+        basins[at] = numbers[basins[at]] if cell[at] > 127 else 0
+    return int(numbers.max()) + 1

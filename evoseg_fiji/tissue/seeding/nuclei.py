@@ -4,22 +4,22 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from evoseg_fiji.core.model import Array, Stack
-from evoseg_fiji.tissue.seeding.grid import make_grid
+from evoseg_fiji.core.model import Array
+from evoseg_fiji.tissue.evidence.grid import Grid
 
-SIGMA = 1.6
-"""The blur, in voxels of a grid on which a cell's radius is 5."""
+SIGMA = 1.9
+"""The blur, in voxels of the evidence's grid."""
 PROMINENCE = 0.15
 """A nucleus stands out by at least this share of what the brightest ones do."""
 VALLEY = 0.7
 """Between two nuclei the signal falls below this share of the weaker one's."""
 
 
-def find_nuclei(nuclei: Stack, step: float) -> tuple[Array, Array]:
+def find_nuclei(nuclei: Array, grid: Grid) -> tuple[Array, Array]:
     """The stack's voxels at the centres of bright blobs, and the blobs' relative heights."""
-    grid = make_grid(nuclei, step)
-    smooth = ndimage.gaussian_filter(grid.data, SIGMA)
-    blobs = smooth - ndimage.gaussian_filter(grid.data, 2 * SIGMA)
+    image = grid.resample(nuclei)
+    smooth = ndimage.gaussian_filter(image, SIGMA)
+    blobs = smooth - ndimage.gaussian_filter(image, 2 * SIGMA)
     peaks = np.argwhere((blobs == ndimage.maximum_filter(blobs, 5)) & (blobs > 0))
     if not len(peaks):
         return np.empty((0, 3)), np.empty(0)
@@ -34,5 +34,5 @@ def find_nuclei(nuclei: Stack, step: float) -> tuple[Array, Array]:
     lines = np.moveaxis(peaks[strong] * (1 - shares) + peaks[weak] * shares, 2, 0)
     profiles = ndimage.map_coordinates(blobs, lines, order=1)
     repeats = weak[profiles.min(axis=0) > VALLEY * profiles[-1]]
-    centres = np.rint(grid.to_stack(peaks).clip(0, np.array(nuclei.data.shape) - 1))
+    centres = np.rint(grid.to_stack(peaks).clip(0, np.array(nuclei.shape) - 1))
     return np.delete(centres, repeats, axis=0), np.delete(heights, repeats)

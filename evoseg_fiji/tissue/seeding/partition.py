@@ -10,7 +10,7 @@ from skimage.segmentation import watershed
 from evoseg_fiji.core.model import Array, Seeds
 from evoseg_fiji.core.regions import cell_boxes, find_faces
 from evoseg_fiji.tissue.evidence.maps import Evidence
-from evoseg_fiji.tissue.seeding.basins import descend
+from evoseg_fiji.tissue.seeding.basins import descend, keep_cells
 
 WALL = 0.68
 """The mean of the membrane map from which a contact parts two cells."""
@@ -40,7 +40,7 @@ class Contacts:
         inner = (first > 0) & (second > 0)
         wall = np.maximum(membrane.ravel()[low[inner]], membrane.ravel()[high[inner]]) / 255
         faces = cls(first[inner], second[inner], np.ones_like(wall), wall)
-        return faces.renamed(np.arange(labels.max() + 1))
+        return faces.renamed(np.arange(int(labels.max()) + 1))
 
     def renamed(self, names: Array) -> "Contacts":
         """The contacts that remain once region k is called `names[k]`."""
@@ -75,18 +75,14 @@ def partition(evidence: Evidence, seeds: Seeds | None = None) -> Array:
     height = evidence.membrane.astype(np.float32) - evidence.depth
     ndimage.gaussian_filter(height, SIGMA, output=height, truncate=2.5)
     basins = np.empty(height.shape, np.int32)
-    count = descend(height, basins.reshape(-1)) + 1
-    basins += 1
-    # A basin whose floor is no cell, such as a lumen's, must not leave a rim of cell behind.
-    floors = np.square(255 - evidence.membrane, dtype=np.float32).ravel()
-    sureness = np.bincount(basins.ravel(), floors * (evidence.cell.ravel() - np.float32(127)))
-    basins *= (evidence.cell > 127) & (sureness >= 0)[basins]
+    count = descend(height, basins.ravel())
+    count = keep_cells(basins.ravel(), count, evidence.cell.ravel(), evidence.membrane.ravel())
     voxels = np.empty((0, 3), int) if seeds is None else evidence.voxels(seeds.centres)
     count = _part_shared_basins(basins, count, height, voxels)
     homes = basins[tuple(voxels.T)]
 
-    tissue = basins > 0
-    volumes = np.bincount(basins[tissue], minlength=count)
+    del height
+    volumes = np.bincount(basins[basins > 0], minlength=count)
     typical = np.pi / 6 * (evidence.cell_size / evidence.grid.step) ** 3
     deep = np.zeros(count, bool)
     deep[basins[evidence.depth > 255 * DEEP]] = True
@@ -128,7 +124,7 @@ def _joined(
     """The region of each basin, by average linkage. No region gets two of the `anchors`."""
     names = np.arange(count)
     while True:
-        anchored = np.isin(np.arange(count), names[anchors])
+        anchored = np.bincount(names[anchors], minlength=count) > 0
         cells = whole(names) | anchored
         first, second = contacts.first, contacts.second
         # A crumb joins its likeliest neighbour even across a membrane, but after all others.

@@ -9,7 +9,7 @@ from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.core.regions import cell_boxes, components
 from evoseg_fiji.tissue.evidence.maps import Evidence
-from evoseg_fiji.tissue.seeding.blobs import find_nuclei
+from evoseg_fiji.tissue.seeding.nuclei import find_nuclei
 from evoseg_fiji.tissue.seeding.partition import WALL, Contacts, partition
 from evoseg_fiji.tissue.seeding.sizing import FILL
 

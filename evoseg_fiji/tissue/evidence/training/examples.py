@@ -38,7 +38,7 @@ def scout_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Arr
     """
     draws = Draws(rng, shape)
     size = draws.log(0.7 * SIZE_BINS[0], SIZE_BINS[-1])
-    if draws.chance(0.06):
+    if draws.chance(0.1):
         even = np.full((len(SIZE_BINS), *(side // 8 for side in shape)), 1 / len(SIZE_BINS))
         return _empty_image(draws, size), even
     anatomy = make_anatomy(draws, size)
