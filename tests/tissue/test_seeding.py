@@ -73,15 +73,16 @@ def test_each_cell_gets_one_seed_and_lumen_and_background_none(options):
     assert seeds.radii == pytest.approx(tube.seeds.radii[labels - 1], rel=0.25)
 
 
-def test_the_inner_cell_of_a_solid_ball_is_no_lumen():
+def test_the_inner_cells_of_a_solid_ball_are_no_lumen():
     directions = np.array([[0, a, b] for a in (-1, 1) for b in (-1.618, 1.618)])
-    shell = np.concatenate([np.roll(directions, k, axis=1) for k in range(3)]) * 8
+    shell = np.concatenate([np.roll(directions, k, axis=1) for k in range(3)]) * 12
+    inner = 4 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
     points = np.moveaxis(np.indices((60, 60, 60)), 0, -1) - 29.5
-    truth = cKDTree([[0, 0, 0], *shell]).query(points)[1] + 1
-    truth[np.linalg.norm(points, axis=-1) > 24] = 0
+    truth = cKDTree([*inner, *shell]).query(points)[1] + 1
+    truth[np.linalg.norm(points, axis=-1) > 25] = 0
     walls = ndimage.maximum_filter(truth, 2) != ndimage.minimum_filter(truth, 2)
     image = np.random.default_rng(0).poisson(2 + 40 * ndimage.gaussian_filter(1.0 * walls, 1))
-    assert sorted(labels_at(truth, find_seeds(Stack(image, 1)))) == list(range(1, 14))
+    assert sorted(labels_at(truth, find_seeds(Stack(image, 1)))) == list(range(1, 17))
 
 
 @pytest.mark.parametrize("error", [0.75, 1.33])

@@ -17,7 +17,7 @@ CENTRED = 0.85
 """A seed stays where it is if it has this share of its cell's greatest depth."""
 SUITS = 0.25
 """A radius is kept if its logarithm is this near to that of the radius that fits."""
-NO_WALL = 0.35
+NO_WALL = 0.55
 """Two seeds share a cell only if the membrane map is weaker than this between them."""
 ONE_CELL = 1.8
 """A region of more times the median volume may be two cells with an unseen wall."""
