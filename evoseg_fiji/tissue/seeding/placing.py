@@ -17,8 +17,8 @@ CENTRED = 0.85
 """A seed stays where it is if it has this share of its cell's greatest depth."""
 SUITS = 0.25
 """A radius is kept if its logarithm is this near to that of the radius that fits."""
-NO_WALL = 0.55
-"""Two seeds share a cell only if the membrane map is weaker than this between them."""
+NO_WALL = 0.3
+"""Two seeds share a cell only if the membrane map stays below this on the line between them."""
 ONE_CELL = 1.8
 """A region of more times the median volume may be two cells with an unseen wall."""
 SLIVER = 0.4
@@ -113,11 +113,12 @@ def _doubles(evidence: Evidence, seeds: Seeds, labels: Array, contacts: Contacts
     count, voxels = len(seeds), tuple(evidence.voxels(seeds.centres).T)
     homes, own = labels[voxels], np.arange(1, count + 1)
     drawn = seeds.radii[~np.isnan(seeds.radii)]
-    # A seed on a membrane, or a tiny one, may be meant for the cell next door.
-    unclear = seeds.radii < SLIVER * (np.median(drawn) if len(drawn) else 0)
-    unclear = np.r_[True, unclear | (evidence.membrane[voxels] > 127) | (homes == 0)]
+    slivers = seeds.radii < SLIVER * (np.median(drawn) if len(drawn) else 0)
+    unclear = np.r_[True, slivers | (homes == 0)]
     first, second = np.r_[contacts.first, homes], np.r_[contacts.second, own]
-    linked = np.r_[contacts.wall < NO_WALL, homes != own] & ~unclear[first] & ~unclear[second]
+    lines = np.linspace(seeds.centres[first - 1], seeds.centres[second - 1], 24)
+    between = evidence.membrane[*evidence.voxels(lines).T].max(1)
+    linked = (between < 255 * NO_WALL) & ~unclear[first] & ~unclear[second]
     cells = components(first[linked], second[linked], count + 1)[1:]
     volumes = np.bincount(cells, np.bincount(labels.ravel(), minlength=count + 1)[1:])[cells]
     earliest = own[np.unique(cells, return_index=True)[1]][np.unique(cells, return_inverse=True)[1]]
