@@ -3,7 +3,8 @@
     python tests/benchmarks/watershed.py [TILES...] [--turns N] [--ours]
 
 The input is the last frame of `worm_film`, repeated TILES times along y and along x. Run it on an
-idle machine. `--ours` leaves out the watershed, whose memory follows the stack.
+idle machine. The depth of the minima gives about as many basins as there are cells.
+`--ours` leaves out the watershed, whose memory follows the stack.
 """
 
 import argparse
@@ -29,7 +30,7 @@ from skimage.segmentation import watershed
 
 image = tifffile.imread("image.tif").astype(np.float32)
 smooth = gaussian(image, (2 / {Z_SCALE}, 2, 2))
-labels = watershed(smooth, label(h_minima(smooth, 0.1 * smooth.std())))
+labels = watershed(smooth, label(h_minima(smooth, 0.3 * smooth.std())))
 tifffile.imwrite("watershed.tif", labels.astype(np.uint16), compression="zlib")
 """
 OURS = f"-m evoseg_fiji segment image.tif --z-scale {Z_SCALE} --engine builtin --out".split()

@@ -15,12 +15,12 @@ from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.pipeline import survey_stack
 
 PINNED = {"engine": "builtin", "d0": 1.4, "pressure": 0.02, "range": 4, "steps": 150}
-SMALL = {"block_cells": 150}
+SMALL = {"block_cells": 100}
 
 
 @pytest.fixture(scope="module")
 def tube():
-    return make_tube(80, cell_size=13, z_scale=1.5)
+    return make_tube(56, cell_size=13, z_scale=1.5)
 
 
 @pytest.fixture(scope="module")
