@@ -14,13 +14,12 @@ from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.engines.binned import Binned
 from evoseg_fiji.engines.protocol import Poll
 from evoseg_fiji.tissue.evidence.maps import Evidence, find_evidence
-from evoseg_fiji.tissue.labelling.confidence import HOPELESS, confidence
+from evoseg_fiji.tissue.labelling.confidence import confidence
 from evoseg_fiji.tissue.labelling.filling import (
     clear_lumen,
     draw_cells,
     fill_tissue,
     inside_surfaces,
-    withdraw_fragments,
 )
 from evoseg_fiji.tissue.labelling.labels import surfaces_to_labels
 from evoseg_fiji.tissue.lumen import settle_lumen
@@ -126,9 +125,7 @@ class LearnedStages:
         inside = inside_surfaces(growth.runs, self.stack, even)
         basins = partition(evidence, seeds)
         filled = fill_tissue(inside, basins, seeds, evidence)
-        trust = confidence(filled, inside, basins, seeds, evidence)
-        if self.automatic:
-            withdraw_fragments(filled, seeds.ids[trust < HOPELESS])
+        trust = confidence(filled, inside, basins, seeds, evidence, withdraw=self.automatic)
         clear_lumen(filled, evidence.lumen > 127, 1 / evidence.grid.zoom[0])
         return Labelled(
             draw_cells(filled, evidence, self.stack.data.shape),

@@ -10,8 +10,8 @@ from evoseg_fiji.tissue.labelling.filling import dilated
 
 DOUBTFUL = 0.7
 """Cells with a lower confidence are flagged."""
-HOPELESS = 0.3
-"""A small cell with a lower one is no cell, unless a person seeded it."""
+FRAGMENT, CUT_FRAGMENT = (0.6, 0.88), (0.42, 0.5)
+"""Below this size, and this clarity × agreement, what no person seeded is no cell."""
 CLEAR = 0.78
 """By how much the membrane map of a flawless cell is higher on its border than inside it."""
 AGREED = 0.8
@@ -22,7 +22,13 @@ NEIGHBOURS = 8
 
 
 def confidence(
-    filled: Array, inside: Array, basins: Array, seeds: Seeds, evidence: Evidence
+    filled: Array,
+    inside: Array,
+    basins: Array,
+    seeds: Seeds,
+    evidence: Evidence,
+    *,
+    withdraw: bool = False,
 ) -> Array:
     """Judge each cell: clarity × agreement × sqrt(size), from 0 to 1.
 
@@ -36,6 +42,8 @@ def confidence(
         On the evidence's grid: the finished cells, their surfaces' insides, and the partition.
     seeds, evidence
         What those were made from.
+    withdraw
+        Whether to take unsound fragments out of `filled`. Neighbours share out an uncut one.
 
     Returns
     -------
@@ -56,4 +64,13 @@ def confidence(
     points = evidence.grid.from_stack(seeds.centres)
     nearest = KDTree(points).query(points, range(1, min(NEIGHBOURS + 1, len(seeds)) + 1))[1]
     size = (volumes / (SMALL * np.median(volumes[nearest], axis=1)).clip(1)).clip(0, 1)
-    return np.asarray((clarity / CLEAR).clip(0, 1) * (agreement / AGREED).clip(0, 1) * size**0.5)
+    soundness = (clarity / CLEAR).clip(0, 1) * (agreement / AGREED).clip(0, 1)
+    if withdraw:
+        ends = [np.moveaxis(filled, axis, 0)[[0, -1]].ravel() for axis in range(3)]
+        cut = np.isin(seeds.ids, np.concatenate(ends))
+        least = np.where(cut[:, None], CUT_FRAGMENT, FRAGMENT)
+        gone = (volumes > 0) & (size < least[:, 0]) & (soundness < least[:, 1])
+        for label, is_cut in zip(seeds.ids[gone].tolist(), cut[gone], strict=True):
+            part = filled[boxes[label]]
+            part[part == label] = 0 if is_cut else -1
+    return np.asarray(soundness * np.sqrt(size))

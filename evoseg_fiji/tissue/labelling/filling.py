@@ -24,8 +24,6 @@ MARGIN = 2
 """So near to the outside, only a surface makes a cell."""
 CLAIMED = 0.25
 """A surface that fills less than this share of a basin has not claimed it."""
-FRAGMENT = 0.3
-"""Of the median volume."""
 LINING = 2.5
 """The lumen's bright lining hides the side walls, so within this distance they go straight on."""
 SMOOTHING = 1.5
@@ -89,18 +87,6 @@ def fill_tissue(inside: Array, basins: Array, seeds: Seeds, evidence: Evidence) 
     beyond[beyond] = np.isin(filled[beyond], seeds.ids[volumes[seeded] > 0])
     filled[beyond] = 0
     return filled
-
-
-def withdraw_fragments(filled: Array, suspects: Array) -> None:
-    """Leave to their neighbours, in place, those of the cells `suspects` that are small.
-
-    At the image's edge a fragment is the tip of a cell beyond it, and stays empty.
-    """
-    labels, volumes = np.unique(filled[filled > 0], return_counts=True)
-    if len(small := np.intersect1d(labels[volumes < FRAGMENT * np.median(volumes)], suspects)):
-        ends = [np.moveaxis(filled, axis, 0)[[0, -1]].ravel() for axis in range(3)]
-        gone = np.isin(filled, small)
-        filled[gone] = np.where(np.isin(filled[gone], np.concatenate(ends)), 0, -1)
 
 
 def clear_lumen(filled: Array, lumen: Array, slice_depth: float) -> None:
