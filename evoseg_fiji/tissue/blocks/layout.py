@@ -15,6 +15,8 @@ LEEWAY = 0.15
 """A cut may move by this share of the side to where it meets the least tissue."""
 NARROWEST = 64
 """A shorter side, of about four cells, is not cut: the overlap would outweigh the parts."""
+MISFIT, EARLIEST = 0.03, 32
+"""Corners meet if they are within this many voxels of the stack. So many of the grid are tried."""
 
 
 def count_blocks(stack: Stack, cell_size: float, block_cells: int) -> int:
@@ -69,13 +71,13 @@ class Block:
     def cropped(self, wanted: Box) -> "Block":
         """The part that holds `wanted`, which holds the core. No array is copied.
 
-        A grid starts at its stack's corner. So the part starts up to 8 voxels early, where a
-        corner of the grid comes nearest to one of the stack.
+        A grid starts at its stack's corner. So the part starts a little early, where a corner of
+        the grid meets one of the stack, or comes nearest to that.
         """
         sides = []
         for side, zoom, size in zip(wanted, self.evidence.grid.zoom, self.box, strict=True):
-            starts = np.arange(side.start, max(side.start - 8, 0) - 1, -1)
-            misfit = abs(starts * zoom - np.rint(starts * zoom))
+            starts = np.arange(side.start, max(side.start - EARLIEST, 0) - 1, -1)
+            misfit = np.abs(starts * zoom - np.rint(starts * zoom)).clip(MISFIT)
             sides.append(
                 slice(int(starts[misfit.argmin()]), min(side.stop, size.stop - size.start))
             )
