@@ -30,6 +30,8 @@ BRIGHT_LINING = 0.2
 """A basin amid most of the cells is lumen if its walls are this much brighter, in log units."""
 NARROWEST = 3.0
 """The radius given to a collapsed lumen, with its lining: a fifth of a cell's width."""
+LEAST_SLICES = 5.5
+"""With fewer slices through a cell, its apical face is too small to show its neighbours."""
 SPUR = 5
 """The last steps of the way to a cell's tip lead away from the lumen's axis."""
 
@@ -53,7 +55,7 @@ def settle_lumen(
     evidence : Evidence
         With a lumen of 0 or 255 everywhere, which no seed or surface enters.
     doubt : float
-        The share of that lumen of which there was no hint.
+        The share of that lumen of which there was no hint; 1 if the slices are too far apart.
     """
     # In a tissue with no lumen, a cavity is a basin like any cell.
     empty = np.zeros_like(evidence.lumen)
@@ -81,6 +83,8 @@ def settle_lumen(
         lumen[box] |= found & tissue
     solid = replace(solid, membrane=solid.membrane.copy(), depth=solid.depth * ~lumen)
     solid.membrane[lumen], solid.cell[lumen], solid.lumen[lumen] = 255, 0, 255
+    if evidence.cell_size < LEAST_SLICES * stack.z_scale:
+        return solid, 1.0
     return solid, float(np.mean(chance[lumen] < HINT)) if lumen.any() else 0.0
 
 

@@ -54,10 +54,10 @@ def finish(cubes, seeds, inside):
 
 def test_round_surfaces_fill_their_corners_and_a_vanished_one_is_flagged(cubes):
     balls = cubes * (np.linalg.norm(np.indices(cubes.shape) % 16 - 7.5, axis=0) < 9)
-    labels, trust = finish(cubes, seeds_of(cubes, range(1, 28)), balls * (cubes != 5))
+    labels, trust = finish(cubes, seeds_of(cubes, range(1, 28)), balls * (cubes != 14))
     assert labels.all()
     assert (labels == cubes).mean() > 0.93
-    assert np.flatnonzero(trust < DOUBTFUL).tolist() == [4]
+    assert np.flatnonzero(trust < DOUBTFUL).tolist() == [13]
 
 
 def test_cells_with_no_seed_stay_empty(cubes):

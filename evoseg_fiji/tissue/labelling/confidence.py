@@ -10,7 +10,7 @@ from evoseg_fiji.tissue.labelling.filling import dilated
 
 DOUBTFUL = 0.7
 """Cells with a lower confidence are flagged."""
-FRAGMENT, CUT_FRAGMENT = (0.6, 0.88), (0.42, 0.5)
+FRAGMENT, CUT_FRAGMENT = (0.6, 0.88), (0.35, 0.5)
 """Below this size, and this clarity × agreement, what no person seeded is no cell."""
 CLEAR = 0.78
 """By how much the membrane map of a flawless cell is higher on its border than inside it."""
@@ -50,6 +50,8 @@ def confidence(
     ndarray
         For each seed; 0 if its cell is lost.
     """
+    ends = [np.moveaxis(filled, axis, 0)[[0, -1]].ravel() for axis in range(3)]
+    cut = np.isin(seeds.ids, np.concatenate(ends))
     (clarity, agreement, volumes), boxes = np.zeros((3, len(seeds))), cell_boxes(filled.clip(0))
     for row, label in enumerate(seeds.ids.tolist()):
         if label in boxes:
@@ -59,15 +61,16 @@ def confidence(
             if border.any() and core.any():
                 clarity[row] = (membrane[border].mean() - membrane[core].mean()) / 255
             surface, basin = inside[box] == label, basins[box] == row + 1
-            agreement[row] = (surface & basin).sum() / max((surface | basin).sum(), 1)
+            union = (surface | basin).sum()
+            if cut[row]:  # surfaces stall along the image's edge, where the basin is still right
+                union = np.sqrt(union * surface.sum())
+            agreement[row] = (surface & basin).sum() / max(union, 1)
             volumes[row] = cell.sum()
     points = evidence.grid.from_stack(seeds.centres)
     nearest = KDTree(points).query(points, range(1, min(NEIGHBOURS + 1, len(seeds)) + 1))[1]
     size = (volumes / (SMALL * np.median(volumes[nearest], axis=1)).clip(1)).clip(0, 1)
     soundness = (clarity / CLEAR).clip(0, 1) * (agreement / AGREED).clip(0, 1)
     if withdraw:
-        ends = [np.moveaxis(filled, axis, 0)[[0, -1]].ravel() for axis in range(3)]
-        cut = np.isin(seeds.ids, np.concatenate(ends))
         least = np.where(cut[:, None], CUT_FRAGMENT, FRAGMENT)
         gone = (volumes > 0) & (size < least[:, 0]) & (soundness < least[:, 1])
         for label, is_cut in zip(seeds.ids[gone].tolist(), cut[gone], strict=True):
