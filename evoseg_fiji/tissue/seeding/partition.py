@@ -107,7 +107,7 @@ def _part_shared_basins(basins: Array, count: int, height: Array, voxels: Array)
     homes = basins[tuple(voxels.T)]
     shared = np.flatnonzero(np.bincount(homes, minlength=1)[1:] > 1) + 1
     boxes = cell_boxes(basins) if len(shared) else {}
-    for basin in shared:
+    for basin in shared.tolist():
         box, members = boxes[basin], voxels[homes == basin]
         inside = basins[box] == basin
         markers = np.zeros(inside.shape, np.int32)
