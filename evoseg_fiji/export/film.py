@@ -74,8 +74,8 @@ def read_film(stored: StoredResult, images: LazyFrames | None) -> Tracked:
 def stored_labels(folder: Path) -> LazyFrames:
     """The labels of the film in a folder."""
     with tifffile.TiffFile(folder / LABELS) as file:
-        sizes = file.series[0].sizes
-    shape = tuple(sizes.get(axis, 1) for axis in ("time", "depth", "height", "width"))
+        sizes = dict(zip(file.series[0].axes, file.series[0].shape, strict=True))
+    shape = tuple(sizes.get(axis, 1) for axis in "TZYX")
 
     def read(frame: int) -> Array:
         pages = range(frame * shape[1], (frame + 1) * shape[1])
