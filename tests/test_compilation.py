@@ -31,7 +31,7 @@ def test_a_cached_kernel_follows_an_edit_to_a_file_that_it_imports_indirectly(tm
 
     def result_and_cache_hits(factor):
         (package / "factor.py").write_text(f"VALUE = {factor}")
-        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
         command = [sys.executable, "-B", "-c", CALL]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 

@@ -116,7 +116,7 @@ def test_a_cell_that_the_edge_cuts_is_refused(result, original, assert_same):
 
 
 def test_a_field_of_version_0_1_can_be_edited(released_results):
-    folder = next(file.parent for file in released_results.glob("corneas/*/labels.tif"))
+    folder = released_results / "corneas" / "eye1"
     field = evo.load(folder, image=next(released_results.rglob(evo.load(folder).image_path.name)))
     before, at, was = field.labels.copy(), centre(field, 1), dict(field.record)
     field.delete(1)
