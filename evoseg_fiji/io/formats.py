@@ -162,7 +162,7 @@ def _positions(source: Source) -> list[Source]:
 _OPENERS = {
     **dict.fromkeys((".tif", ".tiff", ".btf", ".tf8", ".lsm"), open_tiff),
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), _open_picture),
-    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".ims"), open_hdf5),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".hd5", ".ims"), open_hdf5),
     ".czi": _open_czi,
     ".lif": _open_lif,
     ".nd2": _open_nd2,

@@ -28,44 +28,63 @@ def open_hdf5(path: Path) -> Iterator[list[Source]]:
         names: list[str] = []
         file.visit(names.append)
         datasets = [file[name] for name in names if getattr(file[name], "ndim", 0) >= 2]
-        yield [_dataset(dataset, path.name) for dataset in datasets]
+        yield [dataset_source(dataset, path.name) for dataset in datasets]
 
 
-def _dataset(dataset: Any, name: str) -> Source:
-    attributes, key = dataset.attrs, dataset.name.lstrip("/")
+def dataset_source(dataset: Any, name: str) -> Source:
+    """An HDF5 dataset, or the Zarr array that PlantSeg writes in its place."""
+    attributes, key, shape = dataset.attrs, dataset.name.lstrip("/"), dataset.shape
     tags = json.loads(attributes.get("axistags", "{}")).get("axes", [])
-    axes = name_axes([tag["key"] for tag in tags] or [axis.label for axis in dataset.dims])
-    if "X" not in axes:
-        channels_first = dataset.ndim == 4 and dataset.shape[0] <= MOST_CHANNELS < dataset.shape[3]
-        axes = "CZYX" if channels_first else unnamed_axes(dataset.shape)
-    calibration, origin = Calibration(), "the file's HDF5 attributes"
-    sizes = [float(size) for size in attributes.get("element_size_um", [1])]
-    if set(sizes) != {1}:  # all ones is what PlantSeg writes for an unknown size
+    labels = [axis.label for axis in getattr(dataset, "dims", ())]
+    axes = name_axes([tag["key"] for tag in tags] or labels)
+    calibration, origin = Calibration(), "the dataset's attributes"
+    if (sizes := attributes.get("element_size_um")) is not None:
         x, y, z = [*sizes[::-1], None][:3]
         calibration = Calibration(x, y, z, "µm", origin)
     elif units := json.loads(attributes.get("axis_units", "{}")):
         steps = {tag["key"]: tag.get("resolution") for tag in tags}
         x, y, z = (convert(steps.get(axis), units.get(axis), units.get("x")) for axis in "xyz")
         calibration = Calibration(x, y, z, units.get("x"), origin)
-    kind = "image" if key in _IMAGE_NAMES else "labels" if key in _LABEL_NAMES else ""
-    load = dataset.__getitem__
     return Source(
-        name, axes, dataset.shape, dataset.dtype, load, calibration, series=key, kind=kind
+        name,
+        axes if "X" in axes else _usual_axes(shape),
+        shape,
+        dataset.dtype,
+        dataset.__getitem__,
+        _unless_all_ones(calibration),
+        series=key,
+        kind="image" if key in _IMAGE_NAMES else "labels" if key in _LABEL_NAMES else "",
     )
+
+
+def _usual_axes(shape: tuple[int, ...]) -> str:
+    """Where a dataset names no axes, PlantSeg has channels first, and ilastik last."""
+    if len(shape) == 4 and shape[0] <= MOST_CHANNELS < shape[3]:
+        return "CZYX"
+    if len(shape) == 5 and shape[4] <= MOST_CHANNELS:
+        return "TZYXC"
+    return "YXS" if len(shape) == 3 and shape[2] <= 4 else unnamed_axes(shape)
+
+
+def _unless_all_ones(size: Calibration) -> Calibration:
+    """These programs write a voxel of 1 × 1 × 1 when they do not know its size."""
+    return Calibration() if size.width == size.height == (size.depth or 1) == 1 else size
 
 
 def _imaris(file: Any, name: str) -> Source:
-    """The finest level. Arrays are padded to whole chunks, and attributes are arrays of bytes."""
+    """The finest level, whose arrays are padded to whole chunks."""
     level = file["DataSet/ResolutionLevel 0"]
+    first = level["TimePoint 0/Channel 0"]
     info = {
         key: np.asarray(letters).tobytes().strip(b"\0").decode("utf-8", "replace")
-        for key, letters in file["DataSetInfo/Image"].attrs.items()
+        for group in (first, file["DataSetInfo/Image"])
+        for key, letters in group.attrs.items()
     }
-    shape = (len(level), len(level["TimePoint 0"]), *(int(info[axis]) for axis in "ZYX"))
+    sizes = (int(info[f"ImageSize{axis}"]) for axis in "ZYX")
+    shape = (len(level), len(level["TimePoint 0"]), *sizes)
     x, y, z = (
         (float(info[f"ExtMax{k}"]) - float(info[f"ExtMin{k}"])) / shape[-1 - k] for k in range(3)
     )
-    dtype = level["TimePoint 0/Channel 0/Data"].dtype
 
     def load(index: Index) -> Array:
         positions = np.moveaxis(np.indices(shape[:2]), 0, -1)[index[:2]]
@@ -76,4 +95,4 @@ def _imaris(file: Any, name: str) -> Source:
         return np.reshape(volumes, positions.shape[:-1] + volumes[0].shape)
 
     calibration = Calibration(x, y, z, info.get("Unit", "um"), "the file's Imaris metadata")
-    return Source(name, "TCZYX", shape, dtype, load, calibration)
+    return Source(name, "TCZYX", shape, first["Data"].dtype, load, _unless_all_ones(calibration))

@@ -1,14 +1,15 @@
-"""OME-Zarr 0.4 and 0.5: an image, its labels, or a group of images."""
+"""OME-Zarr 0.4 and 0.5 (an image, its labels, or a group of images), and PlantSeg's Zarr."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from evoseg_fiji.io.calibration import Calibration, convert
-from evoseg_fiji.io.reading import import_extra
+from evoseg_fiji.io.hdf5 import dataset_source
 from evoseg_fiji.io.source import Source, name_axes, unnamed_axes
 
 
@@ -21,14 +22,23 @@ def is_zarr(path: Path) -> bool:
 @contextmanager
 def open_zarr(path: Path) -> Iterator[list[Source]]:
     """The finest level of each image at or below `path`."""
-    zarr = import_extra("zarr", path)
-    node = zarr.open(path, mode="r")
+    import zarr
+
+    node: Any = zarr.open(path, mode="r")
     if not hasattr(node, "shape"):
-        yield list(_images(node, path.name))
+        yield list(_images(node, path.name)) or [
+            _dataset(array, path.name) for _, array in sorted(node.arrays()) if array.ndim >= 2
+        ]
     elif is_zarr(path.parent) and _pyramid(parent := zarr.open(path.parent, mode="r")):
         yield [_level(parent, path.name, path.name)]
+    elif "element_size_um" in node.attrs:
+        yield [_dataset(node, path.name)]
     else:
         yield [_source(node, path.name, unnamed_axes(node.shape))]
+
+
+def _dataset(array: Any, name: str) -> Source:
+    return replace(dataset_source(array, name), chunks=array.chunks)
 
 
 def _source(array: Any, name: str, axes: str, **facts: Any) -> Source:

@@ -1,5 +1,6 @@
 """Turns the point files of napari and of Fiji's Cell Counter into tables of x, y and z."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -19,7 +20,10 @@ def read_cell_counter(path: Path) -> Table:
     with reading(path, "Cell Counter's markers"):
         size = path.stat().st_size
         check_limit(path.name, size, MAX_TABLE_BYTES, "bytes", "Check that it is the right file.")
-        root = ElementTree.parse(path).getroot()
+        # Cell Counter does not escape the & or < in the names of the image and the types.
+        root = ElementTree.fromstring(
+            re.sub(rb"<(Image_Filename|Name)>.*?</\1>", b"", path.read_bytes())
+        )
     if root.tag != "CellCounter_Marker_File":
         raise InputError(f"{path.name} is not from Cell Counter. Save it with Save Markers.")
     markers = list(root.iter("Marker"))
@@ -65,7 +69,14 @@ def _cell_counter(table: Table, stack: FileStack) -> dict[str, Array]:
     if "z_pos" in table:
         z, frame = table.numbers("z_pos") - 1, table.numbers("t_pos")
     else:
-        z = (table.numbers("slice") - 1) // stack.channels
+        planes = table.numbers("slice")
+        if stack.channels > 1 and not (planes > len(stack.data)).any():
+            raise InputError(
+                f"{table.name} gives plane numbers that may or may not count the image's "
+                f"{stack.channels} channels. Press Measure in Cell Counter and give that table, "
+                "which has the column Z-pos."
+            )
+        z = (planes - 1) // stack.channels
         frame, z = np.divmod(z, len(stack.data)) if stack.frames > 1 else (0 * z, z)
         frame += 1
     return {"x": table.numbers("x"), "y": table.numbers("y"), "z": z, "frame": frame}

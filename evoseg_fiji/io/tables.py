@@ -108,7 +108,7 @@ def read_table(path: str | Path, known: Collection[str]) -> Table:
     with reading(path, "a table"):
         size = path.stat().st_size
         check_limit(path.name, size, MAX_TABLE_BYTES, "bytes", "Check that it is the right file.")
-        workbook = path.suffix.lower() in WORKBOOKS
+        workbook = _is_workbook(path)
         try:
             text = _sheet_as_csv(path, known) if workbook else path.read_text("utf-8-sig")
         except UnicodeDecodeError as error:
@@ -124,6 +124,14 @@ def read_table(path: str | Path, known: Collection[str]) -> Table:
     return Table(
         path.name, columns, lines, delimiter, workbook, header, rows, "row" if workbook else "line"
     )
+
+
+def _is_workbook(path: Path) -> bool:
+    """ImageJ can save a table as text under the name Results.xls."""
+    if path.suffix.lower() not in WORKBOOKS:
+        return False
+    with path.open("rb") as file:
+        return b"\0" in file.read(512)
 
 
 def _sheet_as_csv(path: Path, known: Collection[str]) -> str:

@@ -94,8 +94,8 @@ def test_naparis_axes_are_those_of_the_file(tmp_path):
 def test_cell_counter_gives_pixels_and_plane_numbers(tmp_path, stack, planes):
     rows = [(x, y, z, plane) for (z, y, x), plane in zip(CENTRES, planes, strict=True)]
     markers = "".join(
-        f"<Marker_Type><Type>{z}</Type><Marker><MarkerX>{x}</MarkerX><MarkerY>{y}</MarkerY>"
-        f"<MarkerZ>{plane}</MarkerZ></Marker></Marker_Type>"
+        f"<Marker_Type><Type>{z}</Type><Name>GFP<10 & RFP</Name><Marker><MarkerX>{x}</MarkerX>"
+        f"<MarkerY>{y}</MarkerY><MarkerZ>{plane}</MarkerZ></Marker></Marker_Type>"
         for x, y, z, plane in rows
     )
     xml = f"<CellCounter_Marker_File><Marker_Data>{markers}</Marker_Data></CellCounter_Marker_File>"
@@ -107,6 +107,11 @@ def test_cell_counter_gives_pixels_and_plane_numbers(tmp_path, stack, planes):
     tables = [from_text(tmp_path, text, stack) for text in (old, new)]
     for seeds in (read_seeds(tmp_path / "a.xml", stack), *tables):
         assert seeds.centres.tolist() == CENTRES
+
+
+def test_cell_counter_on_what_may_be_one_channel_of_several_needs_its_z_column(tmp_path):
+    with pytest.raises(InputError, match="may or may not count the image's 2 channels"):
+        from_text(tmp_path, "Type,Slice,X,Y,Value\n1,3,20,10,9\n1,8,5,30,9", FILM)
 
 
 def test_a_label_image_or_painted_dots_are_seeds(tmp_path):

@@ -109,6 +109,11 @@ def test_a_workbook_gives_the_table_on_whichever_sheet_has_it(tmp_path):
         read_table(tmp_path / "a.xlsx", KNOWN)
 
 
+def test_text_that_imagej_saved_as_xls_is_read(tmp_path):
+    (tmp_path / "Results.xls").write_text(" \tImage\n1\ta.tif\n")
+    assert read_table(tmp_path / "Results.xls", KNOWN).text("image") == ["a.tif"]
+
+
 def test_a_huge_table_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 10)
     with pytest.raises(InputError, match="too large"):

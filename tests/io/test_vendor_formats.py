@@ -94,15 +94,43 @@ def write_ilastik(path):
         data.attrs["axis_units"] = json.dumps(dict.fromkeys("zyx", "nm"))
 
 
-def write_imaris(path):
+def write_imaris(path, extents=(4, 3, 10)):
+    def describe(group, **values):
+        for key, value in values.items():
+            group.attrs[key] = np.frombuffer(str(value).encode(), "S1")
+
     with h5py.File(path, "w") as file:
         for c, volume in enumerate(CZYX):
-            file[f"DataSet/ResolutionLevel 0/TimePoint 0/Channel {c}/Data"] = np.pad(volume, (0, 3))
+            channel = file.create_group(f"DataSet/ResolutionLevel 0/TimePoint 0/Channel {c}")
+            channel["Data"] = np.pad(volume, (0, 3))
+            describe(channel, ImageSizeX=8, ImageSizeY=6, ImageSizeZ=5)
         file["Thumbnail/Data"] = np.zeros((4, 16), np.uint8)
-        info = {"X": 8, "Y": 6, "Z": 5, "Unit": "um", "ExtMax0": 5, "ExtMax1": 4, "ExtMax2": 11}
         image = file.create_group("DataSetInfo/Image")
-        for key, value in (info | {f"ExtMin{k}": 1 for k in range(3)}).items():
-            image.attrs[key] = np.frombuffer(str(value).encode(), "S1")
+        for k, extent in enumerate(extents):
+            describe(image, **{f"ExtMin{k}": "1.0\0", f"ExtMax{k}": 1 + extent})
+
+
+def test_an_imaris_file_with_no_known_extent_is_not_believed(tmp_path):
+    write_imaris(tmp_path / "a.ims", extents=(8, 6, 5))
+    with pytest.raises(InputError, match="Z scale"):
+        read_stack(tmp_path / "a.ims", channel=1)
+
+
+def test_a_dataset_that_names_no_axes_has_those_of_ilastik(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data"] = np.stack([CZYX + 1, CZYX]).transpose(0, 2, 3, 4, 1)
+    stack = read_stack(tmp_path / "a.h5", channel=2, frame=2, z_scale=1)
+    assert np.array_equal(stack.data, CZYX[1])
+
+
+def test_plantsegs_zarr_gives_its_image_or_its_labels(tmp_path):
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w")
+    for key, data in (("raw", CZYX[0]), ("segmentation", CZYX[1])):
+        group.create_array(key, data=data).attrs["element_size_um"] = (2, 0.5, 0.5)
+    for path in (tmp_path / "a.zarr", tmp_path / "a.zarr/raw"):
+        stack = read_stack(path)
+        assert np.array_equal(stack.data, CZYX[0]) and (stack.z_scale, stack.pixel_size) == (4, 0.5)
+    assert np.array_equal(read_labels(tmp_path / "a.zarr").data, CZYX[1])
 
 
 def test_plantsegs_file_gives_its_image_or_its_labels(tmp_path):
