@@ -10,6 +10,7 @@ import itertools
 import json
 import math
 import os
+import shutil
 import uuid
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,18 @@ class ResultFolder:
                     f"{self.path / name} is open in another program, or read-only. Close it and "
                     "try again."
                 ) from None
+
+    def differs(self, staged: Path, names: list[str]) -> bool:
+        """Whether publishing `staged` would change or drop one of these files of ours."""
+        return any(
+            not (staged / name).exists() or digest(staged / name) != self.ours[name]
+            for name in self.ours.keys() & names
+        )
+
+    def keep_a_copy(self) -> None:
+        """Copy the whole folder to `name.kept-1`."""
+        self.refuse_if_in_use()
+        shutil.copytree(self.path, free_name(self.path, "kept"))
 
     def renew_notes(self, notes: dict[str, Any]) -> None:
         """Store other notes along with the same files."""

@@ -156,12 +156,12 @@ class Output:
 
         `notes` are kept in the folder's manifest. `started` is the `time.time()` from which
         `seconds.total` counts; without it, the writing is added to the result's own total.
-        A result that a person has corrected is first copied to `name.kept-1`.
+        A result that a person has corrected is first copied to `name.kept-1`. So is a finished one
+        that is made again without `overwrite`, if it comes out differently.
         """
         folder = ResultFolder(self.path / name)
         if folder.notes.get("corrected"):
-            folder.refuse_if_in_use()
-            shutil.copytree(folder.path, free_name(folder.path, "kept"))
+            folder.keep_a_copy()
         started = started or time.time() - result.record.get("seconds", {}).get("total", 0.0)
         return self._write(folder, result, notes, overwrite, started)
 
@@ -194,6 +194,10 @@ class Output:
             row: Row = plain({"status": "done" if complete else "interrupted", **result.summary()})
             # Edits that the call's own files asked for are made again by that call.
             corrected = isinstance(edits, list) and bool(edits) and (started is None or not notes)
+            # Only a job's result has a key. A pool is renewed from its fields by every call.
+            finished = folder.notes.get("complete") and "key" in notes
+            if finished and not overwrite and folder.differs(staged, ["labels.tif", "cells.csv"]):
+                folder.keep_a_copy()
             notes = notes | {"complete": complete, "row": row, "corrected": corrected}
             folder.publish(staged, notes, overwrite=overwrite)
         return row

@@ -14,6 +14,7 @@ import pytest
 from hypothesis import strategies as st
 
 from evoseg_fiji.batch import run_batch
+from evoseg_fiji.batch.workflows import Segment
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.export.folders import ResultFolder
 from evoseg_fiji.export.output import Output, read_record, shareable_path
@@ -271,6 +272,43 @@ def test_a_deleted_output_is_made_again():
     Path("out/summary.csv").unlink()
     run()
     assert visible() == whole
+
+
+def test_a_finished_result_that_comes_out_differently_when_made_again_is_kept(monkeypatch):
+    run("a.tif")
+    Path("out/a/cells.csv").unlink()
+    before = visible("out/a")
+    analyse = Segment.analyse
+
+    def as_in_a_later_version(*arguments, **options):
+        result = analyse(*arguments, **options)
+        result.text = "other"
+        return result
+
+    monkeypatch.setattr(Segment, "analyse", as_in_a_later_version)
+    run("a.tif")
+    assert visible("out/a.kept-1") == before and visible("out/a")["labels.tif"] == "other"
+
+
+def test_finishing_a_result_drops_only_the_meshes_that_are_as_we_wrote_them(monkeypatch):
+    analyse = Segment.analyse
+
+    def with_a_cell_that_the_end_lacks(*arguments, **options):
+        result = analyse(*arguments, **options)
+        result.text = result.text if result.record["complete"] else "passing"
+        return result
+
+    monkeypatch.setattr(Segment, "analyse", with_a_cell_that_the_end_lacks)
+    with pytest.raises(KeyboardInterrupt):
+        run("a.tif", progress=cancel_in_first_generation)
+    mesh = Path("out/a/limeseg/passing.ply")
+    mesh.with_name("mine.ply").write_text("mine")
+    mesh.write_text("smoothed")
+    with pytest.raises(InputError, match=r"passing\.ply was edited"):
+        run("a.tif")
+    mesh.write_text("passing")
+    run("a.tif")
+    assert visible(mesh.parent) == {"aaa.ply": "aaa", "mine.ply": "mine"}
 
 
 def test_a_second_run_into_a_busy_folder_is_refused():
