@@ -16,7 +16,7 @@ from evoseg_fiji.cornea.pipeline import analyze_field
 from evoseg_fiji.cornea.pooling import pool_records, refuse_repeats
 from evoseg_fiji.cornea.settings import CorneaSettings
 from evoseg_fiji.export.names import distinct_names
-from evoseg_fiji.io.folders import is_folder, list_images
+from evoseg_fiji.io.folders import find_images, is_folder
 from evoseg_fiji.io.planes import read_plane
 from evoseg_fiji.io.source import with_series
 from evoseg_fiji.results.cornea import CorneaField, PooledCornea
@@ -43,7 +43,8 @@ def analyze_cornea(
     Parameters
     ----------
     images
-        A path, an array or an image in Fiji; or a list or folder of images.
+        A path, an array or an image in Fiji; or a list or folder of images. A folder with no
+        images of its own is searched at any depth.
     pool
         The images are fields of one cornea.
     roi
@@ -75,10 +76,17 @@ def analyze_cornea(
     'above'
     """
     settings = replace(settings or CorneaSettings(), **fields)
+    deep = False
     if isinstance(images, str | os.PathLike) and is_folder(Path(images)):
-        folder, images = Path(images), list_images(Path(images))
-        if not images:
+        folder, images = Path(images), find_images(Path(images))
+        if not (homes := {image.parent for image in images}):
             raise InputError(f"There are no images in {folder}.")
+        if pool and len(homes) > 1:
+            raise InputError(
+                f"The images in {folder} lie in {len(homes)} folders, which may be different "
+                "corneas. Give one of those, or use run_batch, which makes a pool of each."
+            )
+        deep = homes != {folder}
     several = isinstance(images, list | tuple)
     sources: list[Any] = list(images) if isinstance(images, list | tuple) else [images]
     if not sources:
@@ -93,7 +101,7 @@ def analyze_cornea(
             extras[key] = [value] * len(sources)
         elif not isinstance(value, list | tuple) or len(value) != len(sources):
             raise InputError(f"With several images, `{key}` is a list with an entry for each.")
-    names = distinct_names(sources) if several else [None if pool else name]
+    names = distinct_names(sources, with_folders=deep) if several else [None if pool else name]
     results = []
     for place, (source, own_name) in enumerate(zip(sources, names, strict=True)):
         own = {key: values[place] for key, values in extras.items()}

@@ -140,15 +140,9 @@ class Cornea(Workflow):
     }
 
     def images_in(self, path: Path) -> list[Path]:
-        from evoseg_fiji.io.folders import is_folder, list_images
+        from evoseg_fiji.io.folders import find_images, is_folder
 
-        if not is_folder(path):
-            return [path]
-        # A folder of donors or eyes is searched, but not the output folders in it.
-        below = [
-            f for f in sorted(path.glob("[!.]*")) if is_folder(f) and not any(f.glob(".evoseg*"))
-        ]
-        return list_images(path) or [image for f in below for image in self.images_in(f)]
+        return find_images(path) if is_folder(path) else [path]
 
     def most_workers(self, jobs: list[Job], memory: int) -> int:
         # Starting a worker takes as long as a few images.

@@ -52,6 +52,14 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: (_parts(path), path.name))
 
 
+def find_images(folder: Path) -> list[Path]:
+    """The images in a folder or, if it has none, in its subfolders, but for those of results."""
+    below = (
+        f for f in sorted(folder.glob("[!.]*")) if is_folder(f) and not any(f.glob(".evoseg*"))
+    )
+    return list_images(folder) or [image for subfolder in below for image in find_images(subfolder)]
+
+
 def is_folder_of_planes(path: Path) -> bool:
     """Whether `path` is one stack saved plane by plane, and not a batch. Reads only headers.
 

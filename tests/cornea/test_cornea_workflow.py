@@ -84,6 +84,18 @@ def test_a_cell_can_be_added_where_none_was_seen(cornea):
     assert after.density is None and after.record["edits"]["added"] == 1
 
 
+def test_a_folder_of_donors_is_searched_but_never_pooled_as_one(cornea, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for eye in ("D1/OD", "D2/OS"):
+        (tmp_path / "bank" / eye).mkdir(parents=True)
+        Image.fromarray(cornea.image).save(f"bank/{eye}/field.png")
+    (field,) = analyze_cornea("bank/D1/OD")
+    field.save("bank/out")
+    assert [field.name for field in analyze_cornea("bank")] == ["D1_OD_field", "D2_OS_field"]
+    with pytest.raises(InputError, match="2 folders, which may be different corneas"):
+        analyze_cornea("bank", pool=True)
+
+
 def test_fields_pool_only_on_request_and_also_from_stored_records(cornea, tmp_path):
     images = [cornea.image, make_cornea(1800, shape=(200, 240)).image, np.zeros((50, 50))]
     fields = analyze_cornea(images, pixel_size=1)
