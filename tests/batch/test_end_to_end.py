@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from functools import partial
@@ -60,30 +59,28 @@ def is_as_expected(name):
 
 
 STOPPED_AFTER_TWO_GENERATIONS = """
-import os, signal, sys
+import psutil, signal, sys
 from evoseg_fiji.cli import main
 from evoseg_fiji.export.checkpoint import Checkpoint
 signal.signal(signal.SIGINT, signal.default_int_handler)
-save, saved, stop = Checkpoint.save, [], int(sys.argv.pop(1))
+save, saved, stop = Checkpoint.save, [], sys.argv.pop(1)
 def save_and_stop(self, state):
     saved.append(save(self, state))
     if len(saved) == 2:
-        os.kill(os.getpid(), stop)
+        psutil.Process().kill() if stop == "kill" else signal.raise_signal(getattr(signal, stop))
 Checkpoint.save = save_and_stop
 sys.exit(main())
 """
 
 
-@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("stop", ["kill", "SIGINT", "SIGBREAK" if os.name == "nt" else "SIGTERM"])
 def test_a_stopped_search_resumes_to_the_same_labels(here, stop):
     call = ["segment", "in/a.tif", "--seeds", "in/a.csv", "--out", "out", *SEARCH]
-    number = getattr(signal, stop).value
-    command = [sys.executable, "-c", STOPPED_AFTER_TWO_GENERATIONS, str(number), *call]
+    command = [sys.executable, "-c", STOPPED_AFTER_TWO_GENERATIONS, stop, *call]
     stopped = subprocess.run(command, capture_output=True, text=True)
     assert "Traceback" not in stopped.stderr
-    if stop == "SIGKILL":
-        assert stopped.returncode == -number and not Path("out/a").exists()
+    if stop == "kill":
+        assert stopped.returncode not in (0, 130) and not Path("out/a").exists()
     else:
         assert stopped.returncode == 130
         assert record("out/a")["complete"] is False and labels("out/a").any()
