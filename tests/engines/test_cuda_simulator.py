@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -33,6 +34,19 @@ TRIALS = {
 }
 
 
+def allocate_shared_memory_in_turn():
+    """Left alone, two of the simulator's threads may each make their own "shared" array."""
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+    array, lock = FakeCUDAShared.array, threading.Lock()
+
+    def in_turn(*arguments):
+        with lock:
+            return array(*arguments)
+
+    FakeCUDAShared.array = in_turn
+
+
 def simulate():
     from evoseg_fiji.engines.choice import open_engine
     from evoseg_fiji.engines.cuda import kernel
@@ -40,6 +54,7 @@ def simulate():
     from evoseg_fiji.engines.cuda.layout import SLOT_BYTES
 
     protocol.RELAXATION_STEPS = RELAXATION_STEPS
+    allocate_shared_memory_in_turn()
     sys.setswitchinterval(1e-4)  # the simulator's barriers spin
     np.seterr(divide="ignore")  # `where` discards 1 / 0
     together = open_engine("cuda", STACK).evaluate(list(TRIALS.values()), lambda: None)
