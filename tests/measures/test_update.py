@@ -1,4 +1,5 @@
 import io
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -39,7 +40,7 @@ def test_a_merge_gives_what_measuring_anew_does_also_from_saved_tables(labels):
     merged = replace(labels, data=np.where(labels.data == gone, kept, labels.data))
     box = find_objects(merged.data)[kept - 1]
     saved = pd.read_csv(io.StringIO(before.cells.assign(status="ok").to_csv(index=False)))
-    for previous in (before, replace(before, cells=saved, sides=None)):
+    for previous in (before, replace(before, cells=saved)):
         after = remeasure(previous, merged, {kept, gone}, box, channels=channels)
         assert_same(after, measure_cells(merged, channels=channels))
 
@@ -47,11 +48,48 @@ def test_a_merge_gives_what_measuring_anew_does_also_from_saved_tables(labels):
 def test_a_deleted_cell_leaves_a_hole_and_undoing_restores_the_tables(labels):
     before, box = measure_cells(labels), find_objects(labels.data)[14]
     holed = replace(labels, data=labels.data * (labels.data != 15))
-    after, anew = remeasure(before, holed, {15}, box), measure_cells(holed)
-    assert after.cells["neighbour_labels"].equals(anew.cells["neighbour_labels"])
-    assert after.tissue.get("interior_cells", 0) == pytest.approx(
-        anew.tissue.get("interior_cells", 0), abs=1
-    )
+    after = remeasure(before, holed, {15}, box)
+    assert_same(after, measure_cells(holed))
     undone = remeasure(after, labels, {15}, box)
     pd.testing.assert_frame_equal(undone.cells, before.cells)
     assert undone.tissue == before.tissue
+
+
+def flat_sheet():
+    data = np.zeros((30, 60, 60), np.int32)
+    data[10:20] = np.arange(1, 26).reshape(5, 5).repeat(12, 0).repeat(12, 1)
+    dab = np.zeros(data.shape, bool)
+    dab[2:5, 28:32, 28:32] = True
+    return Stack(data, 1), dab
+
+
+def tube_through_the_image():
+    z, y, x = np.indices((60, 48, 48)) - np.array([0, 23.5, 23.5])[:, None, None, None]
+    sector = (np.arctan2(y, x) / np.pi + 1) * 4 // 1 + 8 * (z // 12) + 1
+    return Stack((sector * (abs(np.hypot(y, x) - 15) < 5)).astype(np.int32), 1), None
+
+
+@pytest.mark.parametrize("make", [flat_sheet, tube_through_the_image])
+def test_a_hole_that_changes_the_lumen_far_away_gives_what_measuring_anew_does(make, monkeypatch):
+    monkeypatch.setattr(update, "FEW_CELLS", 0)
+    labels, lumen = make()
+    before, box = measure_cells(labels, lumen=lumen), find_objects(labels.data)[18]
+    holed = replace(labels, data=labels.data * (labels.data != 19))
+    after = remeasure(before, holed, {19}, box, lumen)
+    assert after.tissue["single_layer"]
+    assert_same(after, measure_cells(holed, lumen=lumen))
+
+
+def test_a_hole_in_an_embryo_is_not_tried_as_a_lumen(monkeypatch):
+    monkeypatch.setattr(update, "measure_cells", None)
+    voxels = np.moveaxis(np.indices((44, 44, 44)), 0, -1) - 21.5
+    turn, height = np.arange(24) * 2.4, np.linspace(-0.95, 0.95, 24)
+    ring = np.sqrt(1 - height**2)
+    shell = 14 * np.column_stack([height, ring * np.cos(turn), ring * np.sin(turn)])
+    nearest = cKDTree([(0, 0, 5), (0, 4, -3), (0, -4, -3), *shell]).query(voxels)[1]
+    labels = Stack((1 + nearest) * (np.linalg.norm(voxels, axis=-1) < 19), 1)
+    holed = replace(labels, data=labels.data * (labels.data != 1))
+    after = remeasure(measure_cells(labels), holed, {1}, find_objects(labels.data)[0])
+    anew = measure_cells(holed)
+    assert_same(after, anew)
+    assert 11 <= int(re.search(r"only (\d+) of 26", anew.tissue["notes"][0])[1]) <= 15

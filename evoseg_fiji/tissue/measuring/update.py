@@ -1,11 +1,11 @@
 """Brings measures up to date after an edit, by measuring only the cells that it touched."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.regions import Box, cell_boxes, widened
@@ -19,15 +19,18 @@ from evoseg_fiji.tissue.measuring.cells import (
     typical_diameter,
 )
 from evoseg_fiji.tissue.measuring.gaps import typical_gap
+from evoseg_fiji.tissue.measuring.local_sides import sides_after_edit
 from evoseg_fiji.tissue.measuring.lumen import Sides, find_sides
 from evoseg_fiji.tissue.measuring.survey import Survey, unit_of
 from evoseg_fiji.tissue.measuring.walls import MARGIN
 
 FEW_CELLS = 200
-"""With more cells, finding the lumen takes too long for each edit, and it stays where it was."""
+"""With more cells, finding the whole lumen takes long, so it is first looked for near the edit."""
 LARGE_EDIT = 3
 """Unless cells gained or lost this many times a typical cell's volume, as when a label that filled
 the lumen is removed."""
+_COUNT = re.compile(r"only \d+ of \d+ cells")
+"""In the note on why the cells are no single layer. An edit outdates it."""
 
 
 def remeasure(
@@ -42,13 +45,13 @@ def remeasure(
     no_data: Array | None = None,
     channels: Mapping[int, Array] | None = None,
 ) -> Measures:
-    """The measures of `labels` after an edit: up to `FEW_CELLS`, those of `measure_cells`.
+    """The measures of `labels` after an edit, as `measure_cells` would give them.
 
     Parameters
     ----------
     previous
         The measures before the edit. Its cells may have other columns, and rows with no voxels,
-        which are dropped. A single layer takes longer without its `sides`.
+        which are dropped. Without its `sides`, all cells of a single layer are measured again.
     labels
         The edited labels.
     changed
@@ -75,24 +78,22 @@ def remeasure(
         """None if the edit may change the measures of all cells."""
         if "cut" not in old or (typical_gap(nearby, diameter) and typical_gap(labels, diameter)):
             return None  # tables of version 0.1, or labels with gaps
-        if len(old) > FEW_CELLS:
-            if gained > LARGE_EDIT * np.pi / 6 * diameter**3:
-                return None
-            sides = previous.sides or (
-                find_sides(labels, diameter, mask, no_data) if layer else None
-            )
-            return _patched(previous, old, replace(survey, sides=sides), changed, boxes, set())
-        sides = find_sides(labels, diameter, mask, no_data)
+        many = len(old) > FEW_CELLS
+        if many and gained > LARGE_EDIT * np.pi / 6 * diameter**3:
+            return None
         if not layer:
-            least = max(
-                epithelium.SHARE_OF_ALL * len(old), epithelium.SHARE_IF_GIVEN * (~old["cut"]).sum()
-            )
-            if sides.spanning >= 0.8 * least:
+            share = epithelium.SHARE_IF_GIVEN if given else epithelium.SHARE_IF_FOUND
+            least = max(epithelium.SHARE_OF_ALL * len(old), share * (~old["cut"]).sum())
+            if not many and find_sides(labels, diameter, mask, no_data).spanning >= 0.8 * least:
                 return None
-            return _patched(previous, old, replace(survey, sides=None), changed, boxes, set())
+            new = _patched(previous, old, replace(survey, sides=None), changed, boxes, set())
+            new.tissue["notes"] = [_COUNT.sub("too few cells", n) for n in new.tissue["notes"]]
+            return new
         if previous.sides is None or previous.sides.diameter != diameter:
             return None
-        near = _beside_changes(labels.data, previous.sides, sides)
+        sides = sides_after_edit(previous.sides, labels, box, mask, no_data) if many else None
+        sides = sides or find_sides(labels, diameter, mask, no_data)
+        near = _beside_changes(labels, previous.sides, sides)
         new = _patched(previous, old, replace(survey, sides=sides), changed, boxes, near)
         doubtful = lumen_doubt > 0.5 or bool(epithelium.why_doubtful(new.cells))
         same = doubtful == new.tissue["lumen_doubtful"] and not epithelium.why_no_layer(
@@ -116,11 +117,15 @@ def remeasure(
     return replace(measures, cells=measures.cells.join(kept, on="label"))
 
 
-def _beside_changes(labels: Array, old: Sides, new: Sides) -> set[int]:
-    """The cells that lie near background whose side has changed."""
-    reach = [2 * (MARGIN // step + 1) + 1 for step in new.steps]
-    grid = labels[tuple(slice(step // 2, None, step) for step in new.steps)]
-    return set(pd.unique(grid[ndimage.maximum_filter(old.grid != new.grid, reach)]).tolist()) - {0}
+def _beside_changes(labels: Stack, old: Sides, new: Sides) -> set[int]:
+    """The cells that are measured in a box with background whose side has changed."""
+    differs, steps = old.grid != new.grid, np.array(new.steps)
+    if not differs.any():
+        return set()
+    grid = labels.data[tuple(slice(step // 2, None, step) for step in steps)]
+    reach = 2 * new.diameter / (steps * labels.spacing)
+    boxes = _boxes_in(grid, widened(cell_boxes(differs.view(np.uint8))[1], reach))
+    return {k for k, box in boxes.items() if differs[widened(box, MARGIN // steps + 1)].any()}
 
 
 def _patched(
