@@ -22,7 +22,7 @@ from evoseg_fiji.tissue.search.problem import VIABLE_RADIUS
 from evoseg_fiji.tissue.search.smoothing import smoothed
 
 GAIN = 1.2
-"""Other parameters must do so much better than the tissue's own, which the search has proven."""
+"""Other parameters must do so much better than the `trusted` ones."""
 FAINT = 0.4
 """A wall with less than this share of the borders' usual contrast is no membrane."""
 MOST_SURFELS = 6000
@@ -32,6 +32,11 @@ MOST_SURFELS = 6000
 def seed_radius(tissue: Tissue) -> float:
     """The unit of all lengths in an edit, in xy pixels. A cell is about four of them wide."""
     return float(tissue.record.get("seed_radius") or np.median(tissue.seeds.radii))
+
+
+def trusted(params: Params) -> list[Params]:
+    """The tissue's own parameters, and the same with half the pressure, which leaks less."""
+    return [params, params._replace(pressure=params.pressure / 2)]
 
 
 class Crop:
@@ -106,7 +111,7 @@ class Crop:
         for params, outcome in zip(individuals, outcomes, strict=True):
             scores = judge(outcome.surfaces, params, len(seeds)).fitness
             fitness = -1.0 if outcome.ending == "surfels" else float(scores.mean())
-            fitness *= GAIN if params == self._tissue.params else 1
+            fitness *= GAIN if params in trusted(self._tissue.params) else 1
             runs.append((fitness, params, outcome.surfaces))
         return runs
 

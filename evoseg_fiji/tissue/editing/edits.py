@@ -11,7 +11,7 @@ from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Params, Seeds
 from evoseg_fiji.core.regions import Box, cell_boxes, reaching, widened
 from evoseg_fiji.core.undo import Patch
-from evoseg_fiji.tissue.editing.crop import Crop, seed_radius
+from evoseg_fiji.tissue.editing.crop import Crop, seed_radius, trusted
 from evoseg_fiji.tissue.editing.update import box_of
 from evoseg_fiji.tissue.model import Tissue
 
@@ -20,7 +20,7 @@ SLIVER = 0.2
 NIBBLE = 0.05
 """A neighbour keeps all its voxels, and its measures, unless it has this share to give back."""
 OFFSPRING, GENERATIONS = 3, 2
-"""The budget of `regrow`, after its three founders."""
+"""The budget of `regrow`, after its four founders."""
 MUTATION = (0.15, 0.4, 0.3)
 """The standard deviations of the logarithms of d0, pressure and range."""
 
@@ -139,7 +139,7 @@ def _divide(tissue: Tissue, crop: Crop, cell: Array, seeds: list[Seeds], points:
         # Both slid into one hollow, so no membrane lies between the points.
         centres = points.astype(float)
     else:
-        pressing = _founders(tissue.params)[1:2]
+        pressing = _founders(tissue.params)[2:3]
         ((_, params, surfaces),) = crop.grow(Seeds(centres, radii), cell, pressing)
         parts = crop.flooded(crop.inside(surfaces, params.d0) * cell, cell)
         if parts[*points.T].tolist() == [1, 2] and crop.on_ridge(parts == 1, parts == 2):
@@ -152,8 +152,8 @@ def _divide(tissue: Tissue, crop: Crop, cell: Array, seeds: list[Seeds], points:
 
 
 def _founders(params: Params) -> list[Params]:
-    """The tissue's own parameters, and two that press on where those stall."""
-    return [params, params._replace(pressure=0.03), Params(1.3 * params.d0, 0.02, 3.0)]
+    """The trusted parameters, and two that press on where those stall."""
+    return [*trusted(params), params._replace(pressure=0.03), Params(1.3 * params.d0, 0.02, 3.0)]
 
 
 def _fittest(crop: Crop, seed: Seeds, room: Array, individuals: list[Params]) -> Array:
