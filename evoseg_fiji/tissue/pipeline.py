@@ -36,6 +36,11 @@ class Survey(NamedTuple):
     stages: Stages | BlockStages
     """Open on the part that holds data; `coverage` leads from there to the stack and back."""
 
+    def find_seeds(self, stack: Stack, nuclei: Array | None) -> Seeds:
+        """One seed in each cell, in the part's frame. `nuclei` has the whole stack's shape."""
+        part = None if nuclei is None else self.coverage.crop(replace(stack, data=nuclei)).data
+        return self.stages.find_seeds(part)
+
 
 def survey_stack(
     stack: Stack,
@@ -124,14 +129,14 @@ def segment_stack(
     """
     started, settings = time.perf_counter(), settings or SegmentSettings()
     resources = resources or Resources()
-    coverage, stages = survey or survey_stack(
+    survey = survey or survey_stack(
         stack, settings, seeds, lumen, resources=resources, progress=progress
     )
+    coverage, stages = survey
 
     progress(Progress("Finding seeds" if seeds is None else "Checking seeds"))
     if seeds is None:
-        nuclei = None if nuclei is None else coverage.crop(replace(stack, data=nuclei)).data
-        seeds = stages.find_seeds(nuclei)
+        seeds = survey.find_seeds(stack, nuclei)
         double_of = np.zeros(len(seeds), int)
     else:
         seeds, double_of = stages.fit_seeds(coverage.crop_seeds(seeds))

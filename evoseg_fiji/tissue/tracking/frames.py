@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
 
 from evoseg_fiji.core.model import Seeds, Stack
@@ -46,9 +46,10 @@ def segment_frames(
     three frames are in memory.
     """
     drafts: dict[int, _Draft] = {}
+    finished = lru_cache(2)(store.__getitem__)
     for number in range(len(store), count):
         report = _in_frame(progress, number, count)
-        last = store[number - 1].record if number else None
+        last = finished(number - 1).record if number else None
         size = last["cell_size"] if last else None
         others = sorted(set(range(count)) - {number}, key=lambda k: (abs(k - number), k))[:2]
         for k in sorted({number, *others}):
@@ -59,7 +60,7 @@ def segment_frames(
         inputs, survey, seeds, sketch = drafts.pop(number)
         if sketch is not None and len(others) == 2 and "seeds" not in inputs:
             width = typical_width(sketch)
-            stacks = [store[k].labels if k < number else drafts[k].sketch for k in others]
+            stacks = [finished(k).labels if k < number else drafts[k].sketch for k in others]
             one, other = (
                 Witness(Snapshot.of(cast(Stack, stack), width), k < number)
                 for k, stack in zip(others, stacks, strict=True)
@@ -79,10 +80,7 @@ def _draft(
     coverage, stages = survey
     if seeds is not None:
         return _Draft(inputs, survey, seeds, None)
-    nuclei = inputs.get("nuclei")
-    seeds = stages.find_seeds(
-        None if nuclei is None else coverage.crop(replace(stack, data=nuclei)).data
-    )
+    seeds = survey.find_seeds(stack, inputs.get("nuclei"))
     cells = stages.sketch(seeds)
     sketch = None if cells is None else replace(stack, data=coverage.restore(cells))
     return _Draft(inputs, survey, coverage.restore_seeds(seeds), sketch)

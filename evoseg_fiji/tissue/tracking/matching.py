@@ -6,6 +6,7 @@ out, so motion and matches are estimated in turns.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -90,16 +91,19 @@ def match_cells(first: Snapshot, second: Snapshot) -> tuple[list[Match], Array]:
     first, second = _staying(first, drift), _staying(second, -drift)
     motion = np.tile(drift, (len(first), 1))
     touching = _touching(first), _touching(second)
+    chosen = np.empty((0, 4), int)
     for _ in range(ROUNDS):
         moved = first.centres + motion
         forward = _candidates(moved, second.centres, touching[1])
         backward = _candidates(second.centres, moved, touching[0])
         options = np.unique(np.vstack([forward, backward[:, [2, 3, 0, 1]]]), axis=0)
-        chosen = options[_cheapest(options, _costs(first, second, motion, options), first, second)]
-        if len(chosen):
-            start = _union(first.centres, first.volumes, chosen[:, :2])[0]
-            end = _union(second.centres, second.volumes, chosen[:, 2:])[0]
-            motion = _smooth_motion(first, start, end - start)
+        best = options[_cheapest(options, _costs(first, second, motion, options), first, second)]
+        if not len(best) or np.array_equal(best, chosen):
+            break
+        chosen = best
+        start = _union(first.centres, first.volumes, chosen[:, :2])[0]
+        end = _union(second.centres, second.volumes, chosen[:, 2:])[0]
+        motion = _smooth_motion(first, start, end - start)
     return [Match(tuple({a, b}), tuple({c, d})) for a, b, c, d in chosen.tolist()], motion
 
 
@@ -203,9 +207,12 @@ def _cheapest(options: Array, costs: Array, first: Snapshot, second: Snapshot) -
     useful = np.flatnonzero(net < 0)
     if not len(useful):
         return useful
-    constraint = uses[:, useful], 0, 1
-    solution = optimize.milp(net[useful], integrality=1, bounds=(0, 1), constraints=constraint)
-    return np.asarray(useful[solution.x > 0.5])
+    solve = partial(optimize.milp, net[useful], bounds=(0, 1), constraints=(uses[:, useful], 0, 1))
+    # Shares of options are far quicker to solve for, and nearly always come out as 0 or 1.
+    shares = solve().x
+    if not np.allclose(shares, shares.round()):
+        shares = solve(integrality=1).x
+    return np.asarray(useful[shares > 0.5])
 
 
 def _smooth_motion(cells: Snapshot, starts: Array, steps: Array) -> Array:
