@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,9 @@ from evoseg_fiji.export.names import distinct_names, folded, folder_labels, fold
 from evoseg_fiji.export.output import SUMMARY
 from evoseg_fiji.io.folders import image_name, is_folder
 from evoseg_fiji.io.formats import list_series
+from evoseg_fiji.io.seed_dialects import read_cell_counter
+from evoseg_fiji.io.seed_tables import COLUMNS
+from evoseg_fiji.io.tables import WORKBOOKS, read_table
 from evoseg_fiji.tissue.settings import MeasureSettings
 
 
@@ -57,7 +61,7 @@ def plan_jobs(
             if role not in job.files and is_batch and is_folder(path)
         }
         if "seeds" in workflow.inputs and "seeds" not in files:
-            beside = list(filter(_may_hold_seeds, listing(files["image"].parent)[stem]))
+            beside = _seed_files(listing(files["image"].parent)[stem])
             if beside and is_batch:
                 choices["seeds"] = beside
             elif beside:
@@ -167,8 +171,23 @@ def _expanded(source: Path) -> list[Path]:
     return [Path(match) for match in matches] or [source]
 
 
-def _may_hold_seeds(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" or (path.suffix.lower() == ".csv" and not is_sheet(path))
+def _seed_files(paths: list[Path]) -> list[Path]:
+    """ROIs and CSV tables or, failing those, workbooks and XML files that hold points."""
+    usual = [
+        path
+        for path in paths
+        if path.suffix.lower() == ".zip" or (path.suffix.lower() == ".csv" and not is_sheet(path))
+    ]
+    return usual or list(filter(_holds_points, paths))
+
+
+def _holds_points(path: Path) -> bool:
+    with suppress(InputError):
+        if path.suffix.lower() == ".xml":
+            return bool(read_cell_counter(path))
+        if path.suffix.lower() in WORKBOOKS:
+            return len(read_table(path, COLUMNS).columns.keys() & set(COLUMNS)) >= 3
+    return False
 
 
 def _files_by_name(folder: Path) -> dict[str, list[Path]]:

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from evoseg_fiji.io.folders import image_name
+from evoseg_fiji.io.folders import image_name, spelt_out
 from evoseg_fiji.io.tables import column_name
 
 _WINDOWS = os.name == "nt"
@@ -47,7 +47,8 @@ def folder_labels(files: Sequence[Path], out: Path) -> list[str]:
     """
     folders = [Path(os.path.normpath(file.absolute())).parent.parts for file in files]
     shared, above = _shared_depth(folders), _shared_depth([*folders, out.absolute().parts])
-    return ["_".join(parts[max(1, above, min(shared, len(parts) - 2)) :]) for parts in folders]
+    telling = (parts[max(1, above, min(shared, len(parts) - 2)) :] for parts in folders)
+    return [spelt_out("_".join(parts)) for parts in telling]
 
 
 def portable(name: str) -> str:

@@ -29,13 +29,15 @@ def is_image(path: Path) -> bool:
 
 
 def image_name(path: Path) -> str:
-    """A folder's name, or a file's without its extension; `.ome.tif` is one extension.
-
-    Bytes that are not UTF-8 are spelt out, as in `caf%E9`.
-    """
+    """A folder's name, or a file's without its extension; `.ome.tif` is one extension."""
     name = path.resolve().name if path.is_dir() else path.name
     if not path.is_dir() or path.suffix.lower() == ".zarr":
         name = re.sub(r"(?i)(?<=.)\.ome$", "", path.stem)
+    return spelt_out(name)
+
+
+def spelt_out(name: str) -> str:
+    """A file's name with the bytes that are not UTF-8 as in `caf%E9`."""
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 255:X}", name)
 
 

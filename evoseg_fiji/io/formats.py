@@ -178,7 +178,7 @@ def _open_all(path: Path) -> Iterator[dict[int, Source]]:
         if opener is None:
             raise InputError(
                 f"{path.name} is not of a known image format ({', '.join(_OPENERS)}). "
-                "Save it as TIFF."
+                f"Save it as TIFF or, if it lists images, give it as {option('sheet')}."
             )
         with opener(path) as sources:
             if not sources:
@@ -213,8 +213,11 @@ def open_file(path: Path, series: int | None = None, labels: bool = False) -> It
             listed = "; ".join(
                 f"{number}: {source.series} {source.shape}" for number, source in sources.items()
             )
+            cause = f"has no series {series}"
+            if series is None:
+                cause = f"holds {len(sources)} separate images (series)"
             raise InputError(
-                f"{path.name} holds {len(sources)} separate images (series). Say which one to use "
-                f"with {option('series')}. {textwrap.shorten(listed, 600)}"
+                f"{path.name} {cause}. Say which one to use with {option('series')}. "
+                f"{textwrap.shorten(listed, 600)}"
             )
         yield sources[numbers[0]]

@@ -1,9 +1,11 @@
 """Which images a call stands for, with which files and settings."""
 
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 
@@ -41,6 +43,28 @@ def test_a_folder_of_stacks_is_a_batch_with_the_seeds_beside_each():
     seeds = {job.name: "seeds" in job.files and job.files["seeds"].name for job in jobs}
     assert list(seeds.items()) == [("2", "2.ZIP"), ("10", "10.csv"), ("c", False), ("d", False)]
     assert "d.csv" in jobs[3].problem and "d.zip" in jobs[3].problem
+
+
+def test_a_workbook_or_xml_beside_an_image_is_its_seeds_if_it_holds_points():
+    make(*(f"in/{name}.tif" for name in "abcde"))
+    for name, headings in (("a", "xyz"), ("b", ["Day", "Slice"]), ("e", "xyz")):
+        pd.DataFrame(columns=list(headings)).to_excel(f"in/{name}.xlsx")
+    Path("in/c.xml").write_text("<CellCounter_Marker_File><Marker/></CellCounter_Marker_File>")
+    Path("in/d.xml").write_text("<Microscope/>")
+    Path("in/e.csv").touch()
+    seeds = [job.files["seeds"].name for job in plan("in") if "seeds" in job.files]
+    assert seeds == ["a.xlsx", "c.xml", "e.csv"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_folder_whose_name_is_not_utf8_gets_results_and_a_study():
+    Path("caf\udce9").mkdir()
+    Path("caf\udce9/a.tif").write_text("a")
+    batch = run_batch(
+        ["caf\udce9/a.tif", "a.tif", "gon\udce9.tif"], "out", SegmentSettings(), workers=1
+    )
+    assert (batch.done, batch.failed) == (["caf%E9_a", "a"], ["gon%E9"])
+    assert "caf%E9_a" in Path("out/report.html").read_text("utf-8")
 
 
 def test_a_folder_of_planes_is_one_stack_but_many_corneas():

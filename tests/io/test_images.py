@@ -239,8 +239,8 @@ def test_each_series_has_its_own_pixels_and_calibration(tmp_path):
             sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5, "PhysicalSizeZ": depth}
             tiff.write(data, metadata={"axes": "ZYX", "Name": name} | sizes)
     assert list_series(path) == {1: "wt", 2: "mutant"}
-    for number in (None, 3):
-        with pytest.raises(InputError, match=r"2 separate images.*--series.*2: mutant"):
+    for number, cause in ((None, "2 separate images"), (3, "no series 3")):
+        with pytest.raises(InputError, match=f"{cause}.*--series.*2: mutant"):
             read_stack(with_series(path, number))
     stack = read_stack(with_series(path, 2))
     assert np.array_equal(stack.data, ZYX[:7] + 1) and (stack.z_scale, stack.name) == (6, "a_2")

@@ -5,6 +5,7 @@ process, a JVM that dies or hangs costs only its own item.
 """
 
 import contextlib
+import multiprocessing.util
 import os
 import pickle
 import signal
@@ -135,3 +136,5 @@ def _run(item: bytes) -> bytes:
 
 def _close() -> None:
     _worker.close()
+    # The process is killed next. A lock that is left, such as Zarr's, is reported as a leak.
+    multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]

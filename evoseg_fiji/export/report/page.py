@@ -19,7 +19,8 @@ THUMBNAIL = 400
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Fill a file of `templates/` that extends `base.html`. Every value is escaped."""
-    path.write_text(_environment().get_template(template).render(values), encoding="utf-8")
+    page = _environment().get_template(template).render(values)
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def write_report(folder: Path, template: str, thumbnail: bytes, **values: Any) -> None:
