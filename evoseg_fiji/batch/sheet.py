@@ -2,6 +2,8 @@
 
 import difflib
 import math
+import os
+import unicodedata
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal, get_origin
@@ -153,5 +155,9 @@ def _values(table: Table, name: str, kind: Any) -> list[Any]:
 
 
 def _path(sheet: Path, cell: str) -> Path:
-    """A sheet is often typed on Windows and run on Linux."""
-    return sheet.parent / Path(PureWindowsPath(cell).as_posix()).expanduser()
+    """A sheet is often typed on Windows and run on Linux. A Mac spells ä as a and two dots."""
+    paths = [
+        sheet.parent / Path(PureWindowsPath(name).as_posix()).expanduser()
+        for name in (cell, unicodedata.normalize("NFC", cell), unicodedata.normalize("NFD", cell))
+    ]
+    return next(filter(os.path.exists, paths), paths[0])

@@ -95,7 +95,7 @@ def _in_voxels(table: Table, quantity: str, stack: FileStack, voxel: float) -> A
         return np.full(len(table), np.nan)
     raise InputError(
         f"{table.name} has no column {quantity}; it has "
-        f"{', '.join(table.headings or table.columns)}. Seeds need x, y and z in voxels, or x_um, "
-        "y_um and z_um, or Fiji's X, Y and Slice (tick Centroid and Stack position in Analyze > "
-        "Set Measurements)."
+        f"{', '.join(filter(None, table.headings or table.columns))}. Seeds need x, y and z in "
+        "voxels, or x_um, y_um and z_um, or Fiji's X, Y and Slice (tick Centroid and Stack "
+        "position in Analyze > Set Measurements)."
     )

@@ -160,10 +160,13 @@ def _sheet_as_csv(path: Path, known: Collection[str]) -> str:
 
 def _sheet_rows(sheet: Any) -> list[list[str]]:
     """A sheet's cells as text. A cell that is merged over several rows counts for each."""
-    rows = [
-        [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
-        for row in sheet.to_python(skip_empty_area=False)
-    ]
+
+    def text(cell: Any) -> str:
+        shown = str(getattr(cell, "value", cell))  # an error, such as #DIV/0!, has a value
+        return shown.removesuffix(".0") if isinstance(cell, float) else shown
+
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [list(map(text, row)) for row in cells]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]

@@ -131,6 +131,12 @@ def test_wildcards_are_expanded_in_natural_order():
     assert [job.name for job in plan("in [1]/t*.tif")] == ["t2", "t10"]
 
 
+def test_a_sheet_finds_files_whichever_way_their_accents_are_spelt():
+    make("\u00e4.tif", "o\u0308.tif")
+    jobs = plan(sheet="image\na\u0308.tif\n\u00f6.tif\n")
+    assert [job.files["image"].exists() for job in jobs] == [True, True]
+
+
 def test_names_that_windows_forbids_are_changed_there(monkeypatch):
     monkeypatch.setattr("evoseg_fiji.export.names._WINDOWS", True)
     jobs = plan(sheet="image,name\na.tif,wt?\nb.tif,con\n")

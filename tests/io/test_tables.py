@@ -109,6 +109,15 @@ def test_a_workbook_gives_the_table_on_whichever_sheet_has_it(tmp_path):
         read_table(tmp_path / "a.xlsx", KNOWN)
 
 
+def test_a_formulas_error_in_a_workbook_is_not_taken_for_an_empty_cell(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Image", "Pixel size (µm)"])
+    book.active.append(["a.tif", "#DIV/0!"])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="row 2: pixel_size_um is '#DIV/0!'"):
+        read_table(tmp_path / "a.xlsx", KNOWN).numbers("pixel_size_um")
+
+
 def test_text_that_imagej_saved_as_xls_is_read(tmp_path):
     (tmp_path / "Results.xls").write_text(" \tImage\n1\ta.tif\n")
     assert read_table(tmp_path / "Results.xls", KNOWN).text("image") == ["a.tif"]
