@@ -67,6 +67,7 @@ def run_test(path, name, fixture_name, arguments):
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             warnings.filterwarnings("ignore", "currentThread")  # in scyjava's script runner
+            warnings.filterwarnings("ignore", "Setting the shape", module="skimage")
             test(**{fixture_name: _fixture}, **arguments)
     except BaseException as error:  # Java's and pytest's own cannot be pickled
         raise AssertionError(repr(error)) from error
