@@ -13,6 +13,10 @@ _BLOCK = 16
 
 BORDERS = Network(WEIGHTS / "borders.onnx", _BLOCK, tile=1024, overlap=80)
 """Gives each pixel's chance of being a border, a cell's centre, or bare."""
+CENTRE_WIDTH = 2.4
+"""The standard deviation, in pixels, of the bell that `BORDERS` draws on a cell of any size."""
+CENTRE_MASS = 2 * np.pi * CENTRE_WIDTH**2
+"""The sum over one such bell. So the map's sum over an area says how many cells to expect in it."""
 SCOUT = Network(WEIGHTS / "scout.onnx", _BLOCK, tile=1024, overlap=80, stride=_BLOCK)
 """Gives each block's chance of each of `SIZE_BINS` with dark borders, then with bright ones."""
 GUTTAE = Network(WEIGHTS / "guttae.onnx", _BLOCK, tile=1024, overlap=80, stride=4)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from evoseg_fiji.cornea.network import SIZE_BINS
+from evoseg_fiji.cornea.training.coherent import coherent
 from evoseg_fiji.cornea.training.fluorescent import fluorescent
 from evoseg_fiji.cornea.training.other_things import printed, textures
 from evoseg_fiji.cornea.training.pictures import Pictures
@@ -40,14 +41,26 @@ def _pictures(draw: Sampler, size: Tensor, shares: dict[Kind, float]) -> tuple[P
 
 def border_lesson(draw: Sampler) -> Batch:
     """Cells of about the width to which images are scaled: their borders, centres and gaps."""
-    shares: dict[Kind, float] = {_general: 0.46, specular: 0.3, fluorescent: 0.14, textures: 0.1}
-    pictures, _ = _pictures(draw, draw.log(14.5, 25), shares)
+    shares: dict[Kind, float] = {
+        _general: 0.15,
+        coherent: 0.3,
+        specular: 0.38,
+        fluorescent: 0.11,
+        textures: 0.06,
+    }
+    pictures, _ = _pictures(draw, draw.log(13, 21), shares)
     return pictures.image, torch.cat([pictures.border, pictures.centre, pictures.bare], 1)
 
 
 def scout_lesson(draw: Sampler) -> Batch:
     """Cells of any width and polarity. Where none can be seen, every answer is equally right."""
-    shares: dict[Kind, float] = {_general: 0.4, specular: 0.3, fluorescent: 0.22, textures: 0.08}
+    shares: dict[Kind, float] = {
+        _general: 0.24,
+        coherent: 0.16,
+        specular: 0.3,
+        fluorescent: 0.22,
+        textures: 0.08,
+    }
     pictures, _ = _pictures(draw, draw.log(SIZE_BINS[0], SIZE_BINS[-1]), shares)
     width, shown = (functional.avg_pool2d(v, 16) for v in (pictures.width, pictures.shown))
     bright, shown = draw.chance(0.5)[:, None], (2 * shown).clamp(max=1)
@@ -60,7 +73,13 @@ def scout_lesson(draw: Sampler) -> Batch:
 def guttae_lesson(draw: Sampler) -> Batch:
     """Guttae, and what resembles them: above all, dark cells with bright borders."""
     fuchs = partial(specular, diseased=0.58, blank=0.22)
-    shares: dict[Kind, float] = {_general: 0.2, fuchs: 0.65, fluorescent: 0.07, textures: 0.08}
+    shares: dict[Kind, float] = {
+        _general: 0.12,
+        coherent: 0.08,
+        fuchs: 0.65,
+        fluorescent: 0.07,
+        textures: 0.08,
+    }
     pictures, kind = _pictures(draw, draw.log(6, 22), shares)
     no_guttae = pictures.bare.amax((2, 3))[..., None] < 0.5
     bright = draw.chance(1.0 if kind is fluorescent else 0.35 * no_guttae)[:, None]

@@ -43,7 +43,7 @@ def make_mosaic(seed: int) -> tuple[Array, Array]:
     row, column = np.divmod(np.arange(CELLS), _COLUMNS)
     sites = np.stack([row / _ROWS, (column + row % 2 / 2) / _COLUMNS], 1) * SIDE
     sites = (sites + rng.normal(0, rng.uniform(0.03, 0.6 if packed else 0.4), sites.shape)) % SIDE
-    radii = np.exp(packed * rng.uniform(0.04, 0.36) * rng.normal(size=CELLS).clip(-2.3, 2.8))
+    radii = np.exp(packed * rng.uniform(0.04, 0.27) * rng.normal(size=CELLS).clip(-1.8, 3))
     radii *= np.sqrt(rng.uniform(1.0, 1.25) / np.pi / np.mean(radii**2))
 
     for _ in range(packed * int(np.exp(rng.uniform(1.2, 4.4)))):

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from evoseg_fiji.cornea.network import CENTRE_MASS, CENTRE_WIDTH
 from evoseg_fiji.cornea.training.geometry import Geometry
 
-_MEAN_BORDER, _MEAN_CENTRE = 0.22, 0.15
+_MEAN_BORDER, _MEAN_CENTRE = 0.25, 0.13
 
 
 class Pictures(NamedTuple):
@@ -38,7 +40,18 @@ def bell(distance: Tensor, width: Tensor | float) -> Tensor:
 
 def label(image: Tensor, cells: Geometry, shown: Tensor, bare: Tensor, guttae: Tensor) -> Pictures:
     """An image of `cells` with its answers."""
-    border, centre = bell(cells.depth * cells.width, 0.9), bell(torch.hypot(*cells.offset), 0.16)
+    rows = torch.arange(image.shape[1], device=image.device).float()
+    area = cells.totals(torch.ones_like(image))
+    dy, dx = (v - cells.totals(v) / area for v in (rows[:, None], rows))
+    centre = bell(torch.hypot(dy, dx), CENTRE_WIDTH)
+    centre = (centre * CENTRE_MASS / (cells.totals(centre) + 1e-6)).clamp(max=1)
+    border = bell(cells.depth * cells.width, 0.9)
+    # Far from anything that can be seen, the network is not to guess where cells lie.
+    near = functional.max_pool2d(functional.max_pool2d(shown, 4), 5, 1, 2)
+    near = functional.interpolate(near[:, None], scale_factor=4, mode="bilinear")[:, 0]
+    known = (8 * near).clamp(max=1)
+    border = _MEAN_BORDER + known * (border - _MEAN_BORDER)
+    centre = _MEAN_CENTRE + known * (centre - _MEAN_CENTRE)
     return Pictures(image, border, centre, bare, guttae, shown, cells.width)
 
 

@@ -14,12 +14,11 @@ from evoseg_fiji.cornea.training.sampler import Sampler
 
 
 class Scene:
-    """One batch. `coherent` images have the thin, broken borders and speckle of interferometry."""
+    """One batch. `plain` images have even borders and little else, like drawings."""
 
     def __init__(self, draw: Sampler, size: Tensor) -> None:
         self.draw, self.cells, self.size = draw, lay_out(draw, size), size
-        self.coherent = draw.chance(0.4)
-        self.plain = draw.chance(0.08) * (1 - self.coherent)
+        self.plain = draw.chance(0.08)
 
     def render(self) -> Pictures:
         """The images, a few of which show no cells, with their answers."""
@@ -28,34 +27,30 @@ class Scene:
         tissue = (self._borders() * (1 - lost_border) + self._bodies() * (1 - lost)) * (1 - cover)
         bare = torch.maximum(cover, lost)
         # In phase contrast, borders turn bright on the other side of the focus.
-        turned = draw.chance(0.05) * (1 - self.coherent) * torch.sigmoid(4 * draw.smooth(3) - 2)
+        turned = draw.chance(0.05) * torch.sigmoid(4 * draw.smooth(3) - 2)
         tissue = tissue * (1 - 2 * turned)
 
         fading = draw.chance(0.3) * torch.sigmoid(draw.smooth(3) * draw.uniform(2, 6) - 1.5)
         shown = (1 - fading) * (1 - draw.chance(0.05))
         image = tissue * shown * torch.exp(draw.smooth(4) * draw.uniform(0, 0.35))
         image = image + (1 - self.plain) * self._clutter(1 - shown)
-        dark = draw.chance(0.5 + 0.5 * self.coherent)
+        dark = draw.chance(0.5)
         image = image + self._bare_look(bare, dark)
-        image, seen = expose(
-            draw, focus(draw, image, size, self.coherent), size, self.coherent, self.plain
-        )
+        image, seen = expose(draw, focus(draw, image, size), size, self.plain)
 
-        guttae = cover * seen * dark * (1 - self.coherent)
+        guttae = cover * seen * dark
         pictures = label(image, cells, shown * seen * (1 - bare), bare * seen, guttae)
         return pictures._replace(
             border=pictures.border * (1 - lost_border), centre=pictures.centre * (1 - lost)
         )
 
     def _borders(self) -> Tensor:
-        draw, cells, size, coherent = self.draw, self.cells, self.size, self.coherent
-        width = torch.lerp(draw.log(0.02, 0.11), draw.log(0.022, 0.055), coherent)
+        draw, cells, size = self.draw, self.cells, self.size
+        width = draw.log(0.02, 0.11)
         width = (width * torch.exp((cells.per_border() - 0.5) * draw.uniform(0, 0.7))).maximum(
             0.45 / size
         )
-        uneven = torch.lerp(draw.uniform(0, 0.9), draw.uniform(0.5, 1.3), coherent) * (
-            1 - self.plain
-        )
+        uneven = draw.uniform(0, 1) * (1 - self.plain)
         strength = 1 + uneven * (
             (cells.per_border() - 0.5) * draw.uniform(0.5, 1.8)
             + draw.noise(size * draw.log(0.06, 0.3)) * draw.uniform(0.1, 0.5)
@@ -71,36 +66,21 @@ class Scene:
         inset = (cells.per_cell() ** 2 * draw.uniform(0, 0.14)) - 0.015
         inset = inset + draw.noise(size * 0.25) * draw.uniform(0, 0.03)
         arcs = bell(cells.round_depth - inset, width) * arc.clamp(min=0)
-        arcs = arcs * draw.maybe(0.15 + 0.7 * coherent, 0.4, 1.4) * (1 - self.plain)
+        arcs = arcs * draw.maybe(0.2, 0.4, 1.4) * (1 - self.plain)
         arcs = arcs * (1 + (cells.per_cell() ** 6) * draw.uniform(0, 1.2))
         dark = torch.maximum(line * draw.uniform(0.6, 1), arcs)
-        fringes = draw.chance(0.45) * coherent
-        dark = torch.maximum(
-            dark * (1 - fringes * draw.uniform(0.2, 0.7)), fringes * self._fringes()
-        )
 
         gaps = torch.sigmoid(
             -(cells.round_depth - draw.uniform(-0.03, 0.06)) / draw.log(0.015, 0.07)
         )
-        gaps = gaps * (0.5 + 0.5 * strength) * draw.maybe(0.5 - 0.15 * coherent, 0, 1.3)
+        gaps = gaps * (0.5 + 0.5 * strength) * draw.maybe(0.5, 0, 1.3)
         halo = bell(cells.round_depth - width * draw.uniform(1.8, 3), width * 1.2)
         halo = halo * (
             draw.maybe(0.45, 0, 0.5) * (0.4 + cells.per_cell())
             + draw.maybe(0.35, 0, 0.7) * torch.cos(cells.direction + draw.uniform(0, 7))
         )
         split = bell(cells.depth, width * 0.5) * (cells.per_border() * draw.maybe(0.1, 0.3, 1.2))
-        return (halo + split * line - gaps * (1 - 0.5 * coherent)) * (1 - self.plain) - dark
-
-    def _fringes(self) -> Tensor:
-        """The light lost where neighbouring heights put it out of phase."""
-        draw, cells, size = self.draw, self.cells, self.size
-        body = torch.sigmoid((cells.round_depth - draw.uniform(-0.04, 0.04)) / draw.log(0.01, 0.05))
-        height = cells.per_cell() * draw.uniform(1.2, 3.2) + draw.uniform(0, 1)
-        height = height + cells.offset[0] * (cells.per_cell() - 0.5) * draw.uniform(0, 5)
-        phase = body * height + draw.noise(size * draw.log(0.08, 0.3)) * draw.uniform(0.1, 0.5)
-        spread = size * draw.uniform(0.03, 0.06)
-        light = torch.hypot(draw.blur(phase.cos(), spread), draw.blur(phase.sin(), spread))
-        return (-torch.log(light + 0.1) + 0.1).clamp(min=0) * draw.uniform(1, 2)
+        return (halo + split * line - gaps) * (1 - self.plain) - dark
 
     def _bodies(self) -> Tensor:
         draw, cells = self.draw, self.cells
@@ -111,7 +91,7 @@ class Scene:
         )
         relief = dy * draw.maybe(0.25, -1.2, 1.2)
         dome = torch.tanh(cells.round_depth * draw.uniform(2, 6)) * draw.maybe(0.5, -0.3, 1.3)
-        dome = dome * (0.5 + cells.per_cell()) * (1 - 0.5 * self.coherent)
+        dome = dome * (0.5 + cells.per_cell())
         body = level + tilt + relief + dome
         for low, high, contrast in [(0.09, 0.22, 1.0), (0.025, 0.08, 1.6)]:  # nuclei, then specks
             away = draw.uniform(0.1, 0.5)
@@ -127,22 +107,15 @@ class Scene:
         return body * (1 - 0.8 * self.plain)
 
     def _clutter(self, no_cells: Tensor) -> Tensor:
-        """Mottle, speckle, fibres and debris, none of which follows the cells."""
-        draw, cells, size, coherent = self.draw, self.cells, self.size, self.coherent
+        """Mottle, fibres and debris, none of which follows the cells."""
+        draw, size = self.draw, self.size
         clutter = draw.noise(size * draw.log(0.2, 0.9), draw.log(1, 2)) * draw.log(0.03, 0.5)
         grain = draw.noise(size * draw.log(0.04, 0.16), draw.log(1, 2.2)) * draw.log(0.015, 0.25)
         clutter = clutter + grain * torch.exp(draw.smooth(5) * 0.3)
 
-        real, imaginary = draw.noise(size * draw.log(0.035, 0.085), draw.log(1, 2.4), 2)
-        rough = draw.log(0.07, 0.48) * torch.exp(
-            draw.smooth(4) * 0.4 + draw.smooth(12) * 0.25 + (cells.per_cell() - 0.5) * 0.5
-        )
-        speckle = 0.5 * torch.log((1 + rough * real) ** 2 + (rough * imaginary) ** 2 + 0.04)
-        clutter = clutter + speckle * coherent * draw.uniform(0.4, 0.9)
-
         level, mask = draw.noise(size * draw.log(0.1, 0.5), draw.log(1, 3), 2)
         fibres = bell(level, draw.uniform(0.12, 0.35)) * (mask - draw.uniform(0.2, 1.5)).clamp(0, 1)
-        clutter = clutter - fibres * draw.maybe(0.2 + 0.4 * coherent, -0.5, 1.1)
+        clutter = clutter - fibres * draw.maybe(0.25, -0.5, 1.1)
         clutter = clutter + fibres * no_cells * draw.maybe(0.6, -2, 2)
         pitch = size * draw.log(0.7, 8)  # a counting grid
         across, down = ((v + draw.uniform(0, 99)) % pitch - pitch / 2 for v in (draw.x, draw.y))
@@ -168,7 +141,7 @@ class Scene:
             y, x = reach * draw.uniform(-1.1, 1.1), reach * draw.uniform(-1.1, 1.1)
             outside = torch.minimum(outside, torch.hypot(ys - y, xs - x) - radius)
         straight = draw.ramp() / self.size + reach * draw.uniform(0.1, 0.9) + 99 * draw.chance(0.98)
-        whole = draw.chance(0.3) * (1 - self.coherent) * (typical > 0.9)
+        whole = draw.chance(0.3) * (typical > 0.9)
         ragged = draw.noise(self.size * draw.log(0.08, 0.5)) * draw.maybe(0.7, 0, 0.14)
         softness = draw.log(0.015, 0.13)
         cover = torch.sigmoid(-(outside[0].minimum(straight) + ragged) / softness) * (1 - whole)
@@ -177,11 +150,9 @@ class Scene:
         return cover, lost, lost_border
 
     def _bare_look(self, bare: Tensor, dark: Tensor) -> Tensor:
-        draw, coherent = self.draw, self.coherent
+        draw = self.draw
         level = torch.lerp(draw.maybe(0.8, -0.8, 0.9), -draw.log(0.9, 4), dark)
-        grain = draw.noise(self.size * draw.log(0.03, 0.09)) * draw.maybe(
-            0.25 + 0.7 * coherent, 0.05, 0.9
-        )
+        grain = draw.noise(self.size * draw.log(0.03, 0.09)) * draw.maybe(0.4, 0.05, 0.9)
         near = draw.blur(bare, self.size * draw.uniform(0.3, 0.7))
         glint = ((near - 0.7) * 5).clamp(0, 1) * draw.maybe(0.12, 0, 3)
         rim = 4 * bare * (1 - bare) * draw.maybe(0.2, 0, 1.2)

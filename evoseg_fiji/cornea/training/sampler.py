@@ -56,6 +56,15 @@ class Sampler:
         """A Gaussian blur that is `stretch` times as long in a random direction."""
         return torch.fft.irfft2(torch.fft.rfft2(image) * self._gaussian(sigma, stretch))
 
+    def propagate(self, wave: Tensor, sigma: Tensor, defocus: Tensor) -> Tensor:
+        """A complex wave through an astigmatic lens, `defocus` Rayleigh ranges out of focus."""
+        fy, fx = self._fy, self._fy.transpose(1, 2)
+        angle = self.uniform(0, math.pi)
+        squared, along = fy**2 + fx**2, (fy * angle.sin() + fx * angle.cos()) ** 2
+        delay = defocus * (squared - along * self.uniform(0, 1))
+        lens = torch.polar(torch.exp(-0.5 * sigma**2 * squared), 0.5 * sigma**2 * delay)
+        return torch.fft.ifft2(torch.fft.fft2(wave) * lens)
+
     def noise(self, sigma: Tensor, stretch: Tensor | float = 1.0, count: int = 1) -> Tensor:
         """`count` fields of blurred white noise with unit variance and the same grain."""
         gain = self._gaussian(sigma, stretch)
