@@ -15,6 +15,9 @@ from evoseg_fiji.cornea.mosaic import FEWEST_CELLS
 from evoseg_fiji.cornea.verdict import verdict
 
 _FIXED_ERROR = 1.5  # percent: the outlining error of results of format 1, which did not measure it
+_HALVINGS = 3  # of a field into patches
+_PATCHES = 2**_HALVINGS
+_PATCH_CELLS = 25  # the fewest with which a patch says more than its single cells do
 
 _NAMES = [
     "density",
@@ -43,13 +46,15 @@ class Tally:
     bare_percent: float
     pixel_size: float | None
     outlining_error_percent: float
+    unevenness_percent: float = 0.0
 
     @classmethod
     def of_record(cls, record: dict[str, Any]) -> "Tally":
         """From a field's result.json."""
         counts = {int(corners): cells for corners, cells in record["corner_counts"].items()}
         area, spread, bare = (record[key] for key in ("mean_area_px", "cv_percent", "bare_percent"))
-        return cls(counts, area, spread, bare, record["pixel_size"], _outlining_error(record))
+        error, uneven = _outlining_error(record), record.get("unevenness_percent") or 0
+        return cls(counts, area, spread, bare, record["pixel_size"], error, uneven)
 
 
 def _outlining_error(record: dict[str, Any]) -> float:
@@ -70,20 +75,35 @@ def field_indices(
     """
     unmapped = record.get("unmapped", {})  # results of format 1 have these areas, but no masks
     seen = int(np.count_nonzero(sharp)) + unmapped.get("sharp_px", 0)
-    areas, tallies = cells["area_px"].to_numpy(), []
+    areas, uneven, tallies = cells["area_px"].to_numpy(), _unevenness(cells), []
     if len(cells) >= FEWEST_CELLS:
         spread = areas.std(ddof=1) / areas.mean()
         share = (np.count_nonzero(bare) + unmapped.get("bare_px", 0)) / seen
         corners = Counter(cells["corners"].tolist())
         scale, error = record["pixel_size"], _outlining_error(record)
-        tallies = [Tally(corners, areas.mean(), 100 * spread, 100 * share, scale, error)]
+        tallies = [
+            Tally(corners, areas.mean(), 100 * spread, 100 * share, scale, error, uneven or 0)
+        ]
     whole = record.get("field_area_px", sharp.size)
     figures = indices(tallies) | {"sharp_area_px": seen, "sharp_percent": 100 * seen / whole}
+    figures["unevenness_percent"] = uneven
     if guttae is not None:
         covered = int(np.count_nonzero(guttae & (bare | ~sharp)))  # an added cell is no gutta
         figures["guttae"] = grade(covered / whole, covered / max(int(np.sum(guttae | sharp)), 1))
         figures["guttae_percent"] = 100 * covered / whole
     return figures | verdict(figures, record["settings"]["min_density"], record["doubt"])
+
+
+def _unevenness(cells: pd.DataFrame) -> float | None:
+    """How much the mean area varies between patches with equal numbers of cells, in percent."""
+    if len(cells) < _PATCHES * _PATCH_CELLS:
+        return None
+    patches = [cells[["y_px", "x_px", "area_px"]].to_numpy(float)]
+    for _ in range(_HALVINGS):
+        ordered = [rows[rows[:, np.ptp(rows[:, :2], 0).argmax()].argsort()] for rows in patches]
+        patches = [half for rows in ordered for half in np.array_split(rows, 2)]
+    means = np.array([rows[:, 2].mean() for rows in patches])
+    return float(100 * means.std(ddof=1) / means.mean())
 
 
 def indices(fields: Sequence[Tally]) -> dict[str, Any]:
@@ -125,6 +145,9 @@ def _measure(fields: Sequence[Tally]) -> dict[str, Any]:
     if scaled:
         figures |= {"mean_area_um2": mean, "counted_area_mm2": float(areas.sum() / 1e6)}
         within = stdtrit(total - 1, 0.975) * cv / total**0.5
+        # Neighbouring cells are often alike, and then a field says less than its count suggests.
+        uneven = np.linalg.norm(areas * [field.unevenness_percent / 100 for field in fields])
+        within = max(within, stdtrit(_PATCHES - 1, 0.975) * uneven / areas.sum() / _PATCHES**0.5)
         for name, covered in (("density", areas), ("density_with_bare", grounds)):
             density = float(1e6 * total / covered.sum())
             sampling = max(within, _between_fields(covered, cells) * density / 1e6)
