@@ -4,18 +4,21 @@ import numpy as np
 from scipy import ndimage
 
 from evoseg_fiji.core.model import Array
-from evoseg_fiji.core.regions import find_faces
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.focus import CLEAR, assess
-from evoseg_fiji.cornea.maps import Maps, at, pixels_of
+from evoseg_fiji.cornea.joining import join_parts
+from evoseg_fiji.cornea.maps import CELL_WIDTH, Maps, at, expected_in, pixels_of
 from evoseg_fiji.cornea.mosaic import FEWEST_CELLS, Mosaic, areas_of, whole_regions
 from evoseg_fiji.cornea.network import resize, resize_nearest
 
 _VOID = 0.03  # below this clarity no region grows
-_WEAKEST_BORDER = 0.43  # of the height of the two regions' other borders
 _MOST_BARE = 0.3  # a cell with a larger share of bare pixels is not whole
 _MOST_HIDDEN = 0.08
-_ENOUGH = 1.6  # Σ (clarity − CLEAR)² of a readable image: 10 cells at 0.7, or 160 at 0.4
+_FIELD_CELLS, _ENOUGH = (100, 300, 1000), (1.4, 2.6, 5.0)
+"""The Σ (clarity − CLEAR)² that makes an image readable, by the cells that it has room for.
+
+A sharp cell adds about 0.3. A larger field has more places in which noise may look like cells.
+"""
 
 
 def find_cells(image: Array, maps: Maps, guttae: Array) -> Mosaic:
@@ -38,18 +41,19 @@ def find_cells(image: Array, maps: Maps, guttae: Array) -> Mosaic:
     centres = maps.centres[at(markers, maps.centres) == 0]
     markers[pixels_of(centres, image.shape)] = np.arange(1, len(centres) + 1)
     height = resize(maps.height, image.shape)
-    regions = _join_weak(np.maximum(flood(height, markers), 0), height)
-
     count = len(centres) + 1
-    coarse = resize_nearest(regions, coarse_shape).ravel()
+    regions = np.maximum(flood(height, markers), 0)
+    clear = whole_regions(regions, count) & (_means(maps.clarity, regions, count) > CLEAR)
+    regions = join_parts(regions, height, expected_in(regions, maps, count), clear)
+
     clarity, bare, hidden = (
-        np.bincount(coarse, values.ravel(), count) / np.maximum(areas_of(coarse, count), 1)
-        for values in (maps.clarity, focus.bare, focus.hidden)
+        _means(values, regions, count) for values in (maps.clarity, focus.bare, focus.hidden)
     )
     counted = whole_regions(regions, count) & (clarity > CLEAR)
     counted &= (bare < _MOST_BARE) & (hidden < _MOST_HIDDEN)
     counted &= _patch_sizes(regions, counted) >= FEWEST_CELLS
-    counted &= ((clarity[counted] - CLEAR) ** 2).sum() >= _ENOUGH
+    enough = np.interp(maps.height.size / CELL_WIDTH**2, _FIELD_CELLS, _ENOUGH)
+    counted &= ((clarity[counted] - CLEAR) ** 2).sum() >= enough
 
     sharp = resize_nearest(focus.sharp, image.shape) | counted[regions]
     guttae = guttae & ~counted[regions]
@@ -57,29 +61,10 @@ def find_cells(image: Array, maps: Maps, guttae: Array) -> Mosaic:
     return Mosaic(regions, counted, sharp, no_cells, guttae)
 
 
-def _join_weak(regions: Array, height: Array) -> Array:
-    """Join pairs of regions with hardly a border between them: halves of a large cell."""
-    count, sides = int(regions.max()) + 1, find_faces(regions)[:2]
-    low, high = np.sort([regions.ravel()[side] for side in sides], 0).astype(np.int64)
-    pairs, pair_of = np.unique(low * count + high, return_inverse=True)
-    first, second = np.divmod(pairs, count)
-    ridge = np.maximum(*(height.ravel()[side] for side in sides)) - 0.5
-
-    def with_others(amounts: Array) -> tuple[Array, Array]:
-        """Each border's own amount, and the sum over the other borders of its two regions."""
-        total = np.bincount(first, amounts, count) + np.bincount(second, amounts, count)
-        return amounts, total[first] + total[second] - 2 * amounts
-
-    own, others = with_others(np.bincount(pair_of, ridge))
-    length, other_length = with_others(np.bincount(pair_of))
-    strength = own / length / np.maximum(others / np.maximum(other_length, 1), 0.05)
-    weak = np.argsort(strength)[: np.count_nonzero(strength < _WEAKEST_BORDER)]
-    numbers, joined = np.arange(count, dtype=np.int32), {0}
-    for one, other in zip(first[weak], second[weak], strict=True):
-        if joined.isdisjoint((one, other)):
-            numbers[other] = one
-            joined |= {one, other}
-    return np.asarray(numbers[regions])
+def _means(values: Array, regions: Array, count: int) -> Array:
+    """A coarse map's mean in each region."""
+    coarse = resize_nearest(regions, values.shape).ravel()
+    return np.bincount(coarse, values.ravel(), count) / np.maximum(areas_of(coarse, count), 1)
 
 
 def _patch_sizes(regions: Array, counted: Array) -> Array:

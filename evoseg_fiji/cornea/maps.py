@@ -9,16 +9,18 @@ from scipy import ndimage
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.cornea.focus import CLEAR
 from evoseg_fiji.cornea.mosaic import FEWEST_CELLS
-from evoseg_fiji.cornea.network import BORDERS, fitted_shape, resize, resize_nearest
+from evoseg_fiji.cornea.network import BORDERS, CENTRE_MASS, fitted_shape, resize, resize_nearest
 from evoseg_fiji.networks.inference import predict
 
-_CELL_WIDTH = 17.5  # pixels: the scale of the maps
-_READINGS = ((13.5, 0), (16.0, 1))  # the cell width shown to the network, and quarter turns
+CELL_WIDTH = 17.5
+"""The scale of the maps, in pixels."""
+
+_READINGS = ((14.5, 0), (17.0, 1))  # the cell width shown to the network, and quarter turns
 _NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
 _MOST_PIXELS = 24e6  # enlarging stops here, to bound memory
 _MOST_TRIES = 3
-_NEAR_ENOUGH = 0.08
-_PEAK = 0.2  # the least chance of a cell's centre that starts a region
+_NEAR_ENOUGH = 0.05
+_PEAK = 0.12  # the least chance of a cell's centre that starts a region
 _APART = 7  # pixels: the square within which only the highest peak counts
 
 
@@ -28,6 +30,8 @@ class Maps:
 
     height: Array
     """From 0 at the cells' centres to 1 on their borders."""
+    expected: Array
+    """Its sum over an area is the number of cells that the network expects there."""
     clarity: Array
     """From 0 where the network cannot place the borders to 1 where it is sure of them. It has a
     quarter of the resolution of `height`, at which a cell is about four pixels wide."""
@@ -35,14 +39,15 @@ class Maps:
     """The chance that cells are missing, at the resolution of `clarity`."""
     centres: Array
     """One point for each possible cell."""
-    readings: tuple[Array, ...]
-    """The centres that each reading gives by itself."""
 
     def cell_width(self, pixels: int, fewest: int = FEWEST_CELLS) -> float | None:
         """Of the clear cells in an image of this many pixels, if there are at least `fewest`."""
-        clear = self.clarity > CLEAR
-        cells = np.count_nonzero(at(clear, self.centres))
-        return float(clear.mean() * pixels / cells) ** 0.5 if cells >= fewest else None
+        if np.count_nonzero(at(self.clarity, self.centres) > CLEAR) < fewest:
+            return None
+        # In unclear parts the network sees cells of the width that it expects, so they count less.
+        weights = np.maximum(self.clarity - CLEAR, 0)
+        cells = np.average(resize(self.expected, weights.shape), weights=weights)
+        return float(np.sqrt(pixels / self.expected.size / cells))
 
 
 def read_maps(image: Array, cell_width: float, poll: Callable[[], None] = lambda: None) -> Maps:
@@ -68,22 +73,23 @@ def read_maps(image: Array, cell_width: float, poll: Callable[[], None] = lambda
 
 
 def _read_at(image: Array, cell_width: float, poll: Callable[[], None]) -> Maps:
-    zoom = _CELL_WIDTH / max(cell_width, _NARROWEST)
+    zoom = CELL_WIDTH / max(cell_width, _NARROWEST)
     zoom = min(zoom, max(1, (_MOST_PIXELS / image.size) ** 0.5))
     shape = fitted_shape(image.shape, zoom)
-    mean, readings = np.zeros((3, *shape), np.float32), []
+    mean = np.zeros((4, *shape), np.float32)
     for width, turns in _READINGS:
-        shown = np.rot90(resize(image, fitted_shape(shape, width / _CELL_WIDTH)), turns)
+        shown = np.rot90(resize(image, fitted_shape(shape, width / CELL_WIDTH)), turns)
         for index, turned in enumerate(predict(BORDERS, shown, poll)):
             one = resize(np.rot90(turned, -turns), shape)
             mean[index] += one / len(_READINGS)
             if index == 1:
-                readings.append(_peaks(one))
+                mean[3] += one * (shown.size / one.size / CENTRE_MASS / len(_READINGS))
         del shown, turned, one  # hundreds of megabytes, for a large image
-    border, centre, bareness = mean
+    border, centre, bareness, expected = mean
     clarity = _clarity(border)
     height = (border - centre + 1) / 2
-    return Maps(height, clarity, resize(bareness, clarity.shape), _peaks(centre), tuple(readings))
+    bareness = resize(bareness, clarity.shape)
+    return Maps(height, expected.copy(), clarity, bareness, _peaks(centre))
 
 
 def clearer_of(fine: Maps, coarse: Maps) -> Maps:
@@ -91,18 +97,22 @@ def clearer_of(fine: Maps, coarse: Maps) -> Maps:
     shape = fine.clarity.shape
     clarity, bareness = (resize(v, shape) for v in (coarse.clarity, coarse.bareness))
     better = ndimage.gaussian_filter(clarity - fine.clarity, 4) > 0
-
-    def choose(first: Array, second: Array) -> Array:
-        return np.concatenate([first[~at(better, first)], second[at(better, second)]])
-
-    height = resize(coarse.height, fine.height.shape)
+    centres = [fine.centres[~at(better, fine.centres)], coarse.centres[at(better, coarse.centres)]]
+    height, expected = (resize(v, fine.height.shape) for v in (coarse.height, coarse.expected))
+    use_coarse = resize_nearest(better, height.shape)
     return Maps(
-        np.where(resize_nearest(better, height.shape), height, fine.height),
+        np.where(use_coarse, height, fine.height),
+        np.where(use_coarse, expected * (coarse.height.size / height.size), fine.expected),
         np.where(better, clarity, fine.clarity),
         np.where(better, bareness, fine.bareness),
-        choose(fine.centres, coarse.centres),
-        tuple(map(choose, fine.readings, coarse.readings)),
+        np.concatenate(centres),
     )
+
+
+def expected_in(regions: Array, maps: Maps, count: int) -> Array:
+    """How many cells the network expects in each of `count` regions: about 1 if it is sure."""
+    owners = resize_nearest(regions, maps.expected.shape)
+    return np.bincount(owners.ravel(), maps.expected.ravel(), count)
 
 
 def pixels_of(points: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:

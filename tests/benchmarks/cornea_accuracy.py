@@ -1,8 +1,9 @@
 """The figures of docs/cornea-accuracy.md. Needs ../shared.
 
-    python tests/benchmarks/cornea_accuracy.py [sets] [paper] [clinical] [changes] [generated]
+    python tests/benchmarks/cornea_accuracy.py [PART ...]
 
-With no argument all parts run, which takes about five minutes on one core.
+The parts are sets, causes, doubtful, paper, clinical, dots, changes and generated. With no
+argument all run, which takes about five minutes on one core.
 """
 
 import runpy
@@ -12,13 +13,17 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 from evoseg_fiji import analyze_cornea
+from evoseg_fiji.cornea.cells import find_cells
+from evoseg_fiji.cornea.maps import read_maps
 from evoseg_fiji.cornea.network import resize
 from evoseg_fiji.cornea.settings import CorneaPaperSettings, Weighting
-from evoseg_fiji.cornea.survey import intensity
+from evoseg_fiji.cornea.survey import intensity, stretch, survey
 from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.cornea.uncertainty import doubtful_cells
 from evoseg_fiji.io.folders import list_images
 from evoseg_fiji.io.images import read_label_array
 from evoseg_fiji.io.planes import read_plane
@@ -55,6 +60,49 @@ def sets():
         print(name, "held out", summarise(rows[HELD_OUT]))
 
 
+def causes():
+    """How much of the density error lies in the outlines that people drew."""
+    for name in HEALTHY + OTHERS:
+        pairs, errors = {"enclosed": [], "at the rim": []}, []
+        for image, truth in outlined(name):
+            labels = analyze_cornea(image, pixel_size=1, generations=1).labels
+            true_areas, areas = np.bincount(truth.ravel()), np.bincount(labels.ravel())
+            enclosed = SCORER["sides_of_interior_cells"](truth)
+            for true, found in SCORER["partners"](labels, truth).items():
+                place = "enclosed" if true in enclosed else "at the rim"
+                pairs[place].append((true_areas[true], areas[found]))
+            slivers = true_areas < true_areas[1:][true_areas[1:] > 0].mean() / 4
+            corners = dict.fromkeys(np.flatnonzero(areas)[1:].tolist(), 6)
+            rows = [
+                SCORER["score_cornea_image"](labels, corners, t)
+                for t in (truth, truth * ~slivers[truth])
+            ]
+            errors.append([row.get("density", np.nan) for row in rows])
+        for place, both in pairs.items():
+            print(f"{name}, {place}: true over found area {np.divide(*np.sum(both, 0)) - 1:+.1%}")
+        print(name, "errors", np.round(errors, 1)[:, 0].tolist())
+        print(f"{name}, without the truth's slivers: {np.nanmean(np.abs(errors), 0)[1]:.1f}%")
+
+
+def doubtful():
+    """Whether the cells that widen the interval are the wrong ones, on the held-out images."""
+    tally = Counter()
+    for name in HEALTHY + OTHERS:
+        for image, truth in list(outlined(name))[HELD_OUT]:
+            found = survey(stretch(image))
+            dark = 1 - stretch(image) if found.bright_borders else stretch(image)
+            maps = read_maps(dark, found.cell_width)
+            mosaic = find_cells(dark, maps, dark < 0)
+            labels = SCORER["without_slivers"](mosaic.labels, truth)
+            right, doubted = (
+                SCORER["partners"](labels, truth).values(),
+                doubtful_cells(mosaic, maps),
+            )
+            tally.update((k in right, bool(doubted[k])) for k in np.unique(labels)[1:].tolist())
+    for kind, right in (("right", True), ("wrong", False)):
+        print(f"{kind} cells: {tally[right, True]} doubtful, {tally[right, False]} not")
+
+
 def paper():
     for name in HEALTHY:
         rows = [scored(*pair, preset="paper") for pair in outlined(name)]
@@ -73,6 +121,23 @@ def clinical():
             given = sum(field.density is not None for field in chosen)
             grades = dict(Counter(field.record["guttae"] for field in chosen))
             print(f"{folder}, {part}: {given} of {len(chosen)} get a density; guttae {grades}")
+
+
+def dots():
+    """Where the experts' marks fall in Fuchs dystrophy. They did not mark every cell."""
+    tally = Counter()
+    for path in list_images(DATA / "guttae" / "images"):
+        field = analyze_cornea(path, pixel_size=1.03, generations=1)
+        marks = pd.read_csv(DATA / "guttae" / "dots" / f"{path.stem}.csv")
+        under = field.labels[marks["y"], marks["x"]]
+        row = {
+            "cells": len(field.cells),
+            "marked as a cell": np.isin(field.cells["label"], under[marks["tag"] == 0]).sum(),
+            "marked as a gutta": np.isin(field.cells["label"], under[marks["tag"] == 1]).sum(),
+        }
+        print(path.stem, {key: int(count) for key, count in row.items()})
+        tally.update(row)
+    print("guttae", {key: int(count) for key, count in tally.items()})
 
 
 def changes():
@@ -111,6 +176,9 @@ def generated():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sets, paper, clinical, changes, generated)}
+    parts = {
+        part.__name__: part
+        for part in (sets, causes, doubtful, paper, clinical, dots, changes, generated)
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

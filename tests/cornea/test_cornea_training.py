@@ -9,6 +9,8 @@ from dataclasses import replace  # noqa: E402
 from evoseg_fiji.cornea import network  # noqa: E402
 from evoseg_fiji.cornea.training import lessons, mosaics, other_things  # noqa: E402
 from evoseg_fiji.cornea.training.__main__ import main  # noqa: E402
+from evoseg_fiji.cornea.training.geometry import lay_out  # noqa: E402
+from evoseg_fiji.cornea.training.pictures import label  # noqa: E402
 from evoseg_fiji.cornea.training.sampler import Sampler  # noqa: E402
 from evoseg_fiji.networks.inference import predict  # noqa: E402
 
@@ -27,7 +29,7 @@ def test_training_goes_on_from_the_shipped_weights(cornea, tmp_path, name):
     assert 0 < change.mean() < 0.02
 
 
-@pytest.mark.parametrize("kind", [lessons.specular, lessons.fluorescent])
+@pytest.mark.parametrize("kind", [lessons.coherent, lessons.specular, lessons.fluorescent])
 def test_generated_borders_are_dark_and_repeat_with_the_seed(kind):
     def pictures():
         torch.manual_seed(0)
@@ -40,6 +42,16 @@ def test_generated_borders_are_dark_and_repeat_with_the_seed(kind):
     assert (
         first.image[(first.border > 0.9) & (first.shown > 0.9)].mean() < first.image[inside].mean()
     )
+
+
+def test_the_centres_sum_to_the_number_of_cells_whatever_their_size():
+    torch.manual_seed(0)
+    draw = Sampler(4, 176, "cpu")
+    cells = lay_out(draw, draw.uniform(15, 30), fused=1)
+    ones = torch.ones_like(cells.depth)
+    centre = label(ones, cells, ones, 0 * ones, 0 * ones).centre
+    sums = cells.totals(centre)[cells.totals(ones) > 120]
+    assert sums.numpy() == pytest.approx(network.CENTRE_MASS, rel=0.1)
 
 
 def test_print_hides_the_cells_under_it():

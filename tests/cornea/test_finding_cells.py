@@ -11,7 +11,8 @@ from evoseg_fiji import analyze_cornea
 from evoseg_fiji.cornea import network
 from evoseg_fiji.cornea.cells import find_cells
 from evoseg_fiji.cornea.flood import flood
-from evoseg_fiji.cornea.maps import read_maps
+from evoseg_fiji.cornea.joining import join_parts
+from evoseg_fiji.cornea.maps import expected_in, read_maps
 from evoseg_fiji.cornea.survey import intensity
 from evoseg_fiji.cornea.synthetic import make_cornea
 from evoseg_fiji.cornea.uncertainty import outlining_error
@@ -71,6 +72,20 @@ def test_bare_patches_are_measured_and_lower_only_the_second_density(radius, lev
     assert record["density_with_bare"] == pytest.approx(2500 * (1 - bare), rel=0.04)
 
 
+def test_an_uneven_field_has_a_wider_interval():
+    def record(densities):
+        parts = [
+            make_cornea(density, shape=(300, 220), seed=k).image
+            for k, density in enumerate(densities)
+        ]
+        return analyse(np.hstack(parts)).record
+
+    even, uneven = record((2500, 2500)), record((2100, 2900))
+    assert even["unevenness_percent"] < 5 and uneven["unevenness_percent"] > 12
+    low, high = uneven["density_interval"]
+    assert high / low > 1.2
+
+
 def test_cells_of_two_sizes_are_all_counted():
     parts = [make_cornea(density, shape=(360, 280)) for density in (3200, 450)]
     result = analyse(np.hstack([part.image for part in parts]))
@@ -88,13 +103,27 @@ def test_the_line_says_how_much_of_the_field_was_read(cornea):
     assert f"{result.record['sharp_percent']:.0f}% of the field read" in result.describe()
 
 
-def test_the_outlining_error_grows_where_readings_disagree(cornea):
+def test_one_cell_is_expected_in_each_outline_and_doubt_widens_the_interval(cornea):
     image = np.float32(cornea.image / 255)
     maps = read_maps(image, 20)
     mosaic = find_cells(image, maps, image < 0)
-    first, second = maps.readings
-    missing = replace(maps, readings=(first, np.delete(second, np.s_[::10], 0)))
-    assert outlining_error(mosaic, maps) < 2 and outlining_error(mosaic, missing) > 8
+    expected = expected_in(mosaic.regions, maps, len(mosaic.counted))
+    assert expected[mosaic.counted] == pytest.approx(1, abs=0.15)
+    unsure = maps.expected.copy()
+    unsure[: len(unsure) // 4] *= 1.4
+    assert outlining_error(mosaic, maps) < 2
+    assert outlining_error(mosaic, replace(maps, expected=unsure)) > 8
+
+
+@pytest.mark.parametrize(
+    ("widths", "expected", "cells"), [((20, 20), 0.8, 12), ((10, 30), 0.8, 11), ((10, 30), 1, 12)]
+)
+def test_a_faint_line_is_a_border_unless_sizes_vary_and_one_cell_is_likely(widths, expected, cells):
+    regions = np.tile(np.repeat(np.arange(1, 13, dtype=np.int32), widths * 6), (20, 1))
+    height = np.ones(regions.shape)
+    height[(regions == 5) | (regions == 6)] = 0.75
+    joined = join_parts(regions, height, np.full(13, expected), np.arange(13) > 0)
+    assert len(np.unique(joined)) == cells
 
 
 def test_a_frame_and_glare_are_not_bare(cornea):
