@@ -82,6 +82,14 @@ def predict_tiles(
         yield from thread_map(run, tiles[start : start + at_once], poll, at_once)
 
 
+def predict_rows(path: Path, table: Array) -> Array:
+    """One number for each row of a table, from a network that takes the table as its image."""
+    if not len(table):
+        return np.empty(0)
+    image = table.astype(np.float32)[None, None]
+    return np.asarray(_session(path, 1).run(None, {"image": image})[0].ravel(), float)
+
+
 def _spans(side: int, network: Network) -> Iterator[tuple[slice, slice, slice]]:
     """Overlapping tiles along one axis: the input, the output to keep, and where that goes."""
     blocks, tiles = -(-side // network.block), -(-side // network.tile)

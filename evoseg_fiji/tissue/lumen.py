@@ -12,7 +12,7 @@ from scipy import ndimage
 from skimage.graph import MCP_Geometric
 
 from evoseg_fiji.core.model import Array, Seeds, Stack
-from evoseg_fiji.core.regions import cell_boxes, contacts, with_margin
+from evoseg_fiji.core.regions import ball_diameter, cell_boxes, components, contacts, with_margin
 from evoseg_fiji.tissue.evidence.grid import compress
 from evoseg_fiji.tissue.evidence.maps import Evidence
 from evoseg_fiji.tissue.labelling.filling import dilated
@@ -20,14 +20,16 @@ from evoseg_fiji.tissue.seeding.partition import partition
 
 SURE, LIKELY, HINT = 150, 80, 8
 """Probabilities of lumen, of 255."""
-LEAST_SHARE = 0.003
-"""A tissue with less of its volume in likely lumen is solid."""
+LEAST_SHARE, LEAST_VOXELS = 0.003, 500
+"""A tissue with less likely lumen is solid. The voxels are a quarter of a typical cell."""
 INNER_CELLS = 0.02
 """In a tube or cyst, at most one cell and this share of the rest do not reach the outside."""
 OPEN = 0.29
 """A cavity has at least this share of its volume clear of membrane."""
 BRIGHT_LINING = 0.2
-"""A basin amid most of the cells is lumen if its walls are this much brighter, in log units."""
+"""Walls that are this much brighter than the cells', in log units, are a sign of lumen."""
+ALIKE = 0.12
+"""Walls or contents that differ by less, in log units, look the same."""
 NARROWEST = 3.0
 """The radius given to a collapsed lumen, with its lining: a fifth of a cell's width."""
 LEAST_SLICES = 5.5
@@ -73,12 +75,16 @@ def settle_lumen(
         if marked > max(likely / 2, LEAST_SHARE * volume) or not basins[box][tissue].any():
             continue  # the person's mask is the whole lumen, or there is no cell
         outside = with_margin(pieces, box, 1, number) == 0
-        piece = _Piece(basins[box] * tissue, chance[box], light[box], solid.membrane[box], outside)
+        maps = basins[box] * tissue, chance[box], light[box], solid.membrane[box]
+        piece = _Piece(*maps, outside, dilated(outside, 3)[1:-1, 1:-1, 1:-1])
+        piece = _with_whole_cavities(piece, seeded)
         overruled = piece.means(piece.chance, tissue) > LIKELY
         overruled[seeded + 1 :] = overruled[0] = False
+        overruled |= _inner_cells(piece)
         piece = piece._replace(chance=piece.chance * ~overruled[piece.basins])
         found, layered = _cavities(piece, seeded)
-        if layered and (marked or likely > LEAST_SHARE * volume):
+        likely = np.count_nonzero(tissue & (piece.chance > LIKELY))
+        if layered and (marked or likely > max(LEAST_SHARE * volume, LEAST_VOXELS)):
             found = _with_collapsed(piece, found)
         lumen[box] |= found & tissue
     solid = replace(solid, membrane=solid.membrane.copy(), depth=solid.depth * ~lumen)
@@ -117,6 +123,8 @@ class _Piece(NamedTuple):
     membrane: Array
     outside: Array
     """With a margin of one voxel."""
+    rim: Array
+    """The voxels near the outside."""
 
     def means(self, values: Array, where: Array) -> Array:
         """For each basin."""
@@ -124,12 +132,46 @@ class _Piece(NamedTuple):
         sums = np.bincount(basins, values[where], count)
         return np.asarray(sums / np.bincount(basins, None, count).clip(1))
 
+    def linings(self) -> Array:
+        """For each basin, the light on its walls, leaving out the tissue's outer face."""
+        return self.means(self.light, (self.basins > 0) & ~self.rim & (self.membrane > 127))
+
+
+def _with_whole_cavities(piece: _Piece, seeded: int) -> _Piece:
+    """Join the likely lumens that no membrane parts: the partition cuts them to a cell's size."""
+    clear = (piece.basins > 0) & (piece.membrane < 127)
+    likely = piece.means(piece.chance, clear) > LIKELY
+    likely[: seeded + 1] = False
+    if np.count_nonzero(likely) < 2:
+        return piece
+    first, second = contacts(piece.basins * (clear & likely[piece.basins]))
+    both = likely[first] & likely[second]
+    groups = components(first[both], second[both], len(likely))
+    names = np.unique(groups, return_index=True)[1][groups]
+    return piece._replace(basins=names.astype(np.int32)[piece.basins])
+
+
+def _inner_cells(piece: _Piece) -> Array:
+    """The basins of a cell's size that the network takes in part for lumen, with no sign of it.
+
+    Lying amid the others is no such sign: so does the first inner cell of an embryo.
+    """
+    within, clear = piece.basins > 0, (piece.basins > 0) & (piece.membrane < 64)
+    volumes = np.bincount(piece.basins[within])
+    lining, content = piece.linings(), piece.means(piece.light, clear)
+    size, lining, content = (
+        values - np.median(values[volumes > 0])
+        for values in (np.log(volumes.clip(1)), lining, content)
+    )
+    alike = (size < np.log(2)) & (abs(lining) < ALIKE)
+    alike &= content > -ALIKE - np.median(abs(content[volumes > 0]))
+    return np.asarray(alike & (piece.means(piece.chance, clear) > HINT))
+
 
 def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:
     """The basins that are lumen, and whether the rest is one layer. The first ones are seeded."""
-    within = piece.basins > 0
+    within, rim = piece.basins > 0, piece.rim
     volumes = np.bincount(piece.basins[within])
-    rim = dilated(piece.outside, 3)[1:-1, 1:-1, 1:-1]
     exposure, chance = piece.means(rim, within), piece.means(piece.chance, within)
     exposed = exposure > 0.01
     # A space that only a membrane parts from the outside is a large cell.
@@ -142,13 +184,13 @@ def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:
     inner = np.count_nonzero(cells & ~exposed & (size > 0.5))
     layered = inner <= 1 + INNER_CELLS * cells.sum()
     cavities, whole = chance > LIKELY, np.zeros(len(size), bool)
+    lining = piece.linings()
+    lined = lining > np.median(lining[cells]) + BRIGHT_LINING
     if layered:
-        lining = piece.means(piece.light, within & ~rim & (piece.membrane > 127))
-        lined = lining > np.median(lining[cells]) + BRIGHT_LINING
         central = np.bincount(contacts(piece.basins)[0], minlength=len(size)) > cells.sum() / 2
         whole = ~exposed & lined & central
-    else:  # among other inner cells, one of the usual size is a cell
-        cavities &= exposed | (size > 2)
+    else:  # among other inner cells, one of the usual size and brightness is a cell
+        cavities &= exposed | lined | (size > 2)
     is_open = piece.means(piece.membrane < 127, within) > OPEN
     # A basin can hold a cell as well as a lumen, where the wall between them was not seen.
     seen = (cavities & unseeded & is_open)[piece.basins] & dilated(piece.chance > LIKELY, 3)
@@ -158,7 +200,8 @@ def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:
 def _with_collapsed(piece: _Piece, cavities: Array) -> Array:
     """The cavities and the collapsed lumen of a tube, whose cells are wedges with tips on it."""
     tips, boxes = [], cell_boxes(piece.basins * ~cavities)
-    if len(np.unique(piece.basins[dilated(cavities, 2) & ~cavities])) > 0.7 * len(boxes):
+    touching = len(np.unique(piece.basins[dilated(cavities, 2) & ~cavities]))
+    if touching > 0.95 * len(boxes) or (touching > len(boxes) / 2 and _is_round(cavities)):
         return cavities
     depth = ndimage.distance_transform_edt(~piece.outside)[1:-1, 1:-1, 1:-1]
     lumen = cavities | (piece.chance > SURE) & (depth > 3)
@@ -188,3 +231,9 @@ def _paths(tips: list[tuple[int, ...]], lumen: Array, merit: Array, deep: Array)
             if np.isfinite(costs[tip]):
                 axis[*np.transpose(ways.traceback(tip)[:-SPUR] or starts)] = True
     return np.asarray(axis & ~dilated(~dilated(~lumen, 3), 4))
+
+
+def _is_round(cavities: Array) -> bool:
+    """Whether they are a cyst's, with under five times the volume of the largest ball in them."""
+    radius = ndimage.distance_transform_edt(cavities).max()
+    return bool(ball_diameter(cavities.sum() / 5) < 2 * radius)

@@ -14,8 +14,6 @@ from evoseg_fiji.tissue.blocks.layout import count_blocks
 from evoseg_fiji.tissue.blocks.stages import BlockStages
 from evoseg_fiji.tissue.coverage import Coverage, find_coverage
 from evoseg_fiji.tissue.evidence.maps import find_evidence
-from evoseg_fiji.tissue.evidence.scale import find_cell_size
-from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL
 from evoseg_fiji.tissue.limits import check_scale
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.measuring.cells import measure_cells, with_measures
@@ -25,6 +23,7 @@ from evoseg_fiji.tissue.search.evolve import StateStore
 from evoseg_fiji.tissue.search.finals import check_delivered
 from evoseg_fiji.tissue.search.runner import Resources
 from evoseg_fiji.tissue.search.surfaces import find_surfaces
+from evoseg_fiji.tissue.seeding.rescaling import evidence_to_scale
 from evoseg_fiji.tissue.settings import SegmentSettings
 from evoseg_fiji.tissue.stages import Stages, choose_stages
 
@@ -66,14 +65,16 @@ def survey_stack(
     lumen = None if lumen is None else lumen[coverage.box] != 0
     seeds = None if seeds is None else coverage.crop_seeds(seeds)
     stack = coverage.crop(stack)
+    evidence = None
     if settings.uses_network:
-        cell_size = cell_size or find_cell_size(stack, poll)
-        if (count := count_blocks(stack, cell_size, settings.block_cells)) > 1:
-            evidence = find_evidence(stack, cell_size, poll)
+        evidence = (
+            find_evidence(stack, cell_size, poll) if cell_size else evidence_to_scale(stack, poll)
+        )
+        if (count := count_blocks(stack, evidence.cell_size, settings.block_cells)) > 1:
             where = resources or Resources()
             blocks = BlockStages.of(stack, evidence, count, seeds, lumen, where, progress)
             return Survey(coverage, blocks)
-    return Survey(coverage, choose_stages(stack, settings, seeds, lumen, cell_size, poll))
+    return Survey(coverage, choose_stages(stack, settings, evidence, seeds, lumen))
 
 
 def segment_stack(
@@ -167,7 +168,9 @@ def segment_stack(
         no_data=no_data,
         channels=channels,
     )
-    cells = _cell_table(seeds, double_of, confidence, growth.regrown, measures.cells)
+    cells = _cell_table(
+        seeds, double_of, confidence, stages.doubtful, growth.regrown, measures.cells
+    )
     record |= {
         "cell_size": stages.cell_size,
         "seed_radius": problem.radius,
@@ -201,12 +204,17 @@ def segment_stack(
 
 
 def _cell_table(
-    seeds: Seeds, double_of: Array, confidence: Array, resized: Array, measures: pd.DataFrame
+    seeds: Seeds,
+    double_of: Array,
+    confidence: Array,
+    doubtful: float,
+    resized: Array,
+    measures: pd.DataFrame,
 ) -> pd.DataFrame:
     trust, regrown, grown = np.zeros(len(seeds)), np.zeros(len(seeds), bool), double_of == 0
     trust[grown], regrown[grown] = confidence, resized
     lost = ~np.isin(seeds.ids, measures["label"])
-    flags = [~grown, lost, trust < DOUBTFUL]
+    flags = [~grown, lost, trust < doubtful]
     columns = {
         "label": seeds.ids,
         "status": np.select(flags, ["double", "lost", "doubtful"], "ok"),

@@ -12,9 +12,8 @@ import numpy as np
 
 from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.engines.binned import Binned
-from evoseg_fiji.engines.protocol import Poll
-from evoseg_fiji.tissue.evidence.maps import Evidence, find_evidence
-from evoseg_fiji.tissue.labelling.confidence import confidence
+from evoseg_fiji.tissue.evidence.maps import Evidence
+from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL, confidence
 from evoseg_fiji.tissue.labelling.filling import (
     clear_lumen,
     draw_cells,
@@ -54,6 +53,10 @@ class Stages(Protocol):
     def cell_size(self) -> float | None:
         """The diameter, in xy pixels, at which the network saw the cells."""
 
+    @property
+    def doubtful(self) -> float:
+        """The confidence below which a cell is flagged."""
+
     def find_seeds(self, nuclei: Array | None) -> Seeds:
         """One seed in each cell."""
 
@@ -73,16 +76,14 @@ class Stages(Protocol):
 def choose_stages(
     stack: Stack,
     settings: SegmentSettings,
+    evidence: Evidence | None,
     seeds: Seeds | None = None,
     lumen: Array | None = None,
-    cell_size: float | None = None,
-    poll: Poll = lambda: None,
 ) -> Stages:
-    """The stages that `preset` and `raw` stand for. For the default, this runs the network."""
-    if not settings.uses_network:
+    """The stages that `preset` and `raw` stand for. Only the default has `evidence`."""
+    if evidence is None:
         return RawStages(stack, PaperSearch if settings.preset == "paper" else RawSearch)
-    evidence = find_evidence(stack, cell_size, poll)
-    return LearnedStages(stack, *settle_lumen(evidence, stack, seeds, lumen), seeds is None)
+    return LearnedStages(stack, *settle_lumen(evidence, stack, seeds, lumen))
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,7 @@ class LearnedStages:
     stack: Stack
     evidence: Evidence
     lumen_doubt: float = 0.0
-    automatic: bool = False
-    """Whether no person placed the seeds, so that one with no sound cell may be withdrawn."""
+    doubtful = DOUBTFUL
 
     @property
     def cell_size(self) -> float:
@@ -125,7 +125,7 @@ class LearnedStages:
         inside = inside_surfaces(growth.runs, self.stack, even)
         basins = partition(evidence, seeds)
         filled = fill_tissue(inside, basins, seeds, evidence)
-        trust = confidence(filled, inside, basins, seeds, evidence, withdraw=self.automatic)
+        trust = confidence(filled, inside, basins, seeds, evidence)
         clear_lumen(filled, evidence.lumen > 127, 1 / evidence.grid.zoom[0])
         return Labelled(
             draw_cells(filled, evidence, self.stack.data.shape),
@@ -142,6 +142,7 @@ class RawStages:
     stack: Stack
     search: Callable[[Problem], Strategy]
     cell_size = None
+    doubtful = 0.7
 
     def find_seeds(self, nuclei: Array | None) -> Seeds:
         return find_plain_seeds(self.stack, nuclei)

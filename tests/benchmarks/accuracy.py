@@ -41,6 +41,8 @@ def table(*names):
         flags.update(flagged := score.score_flags(labels[0], rows(found.cells), truth))
         print(name, scores[0], "with seeds, first guess:", [s["jaccard"] for s in scores[1:]])
         print("  ", flagged, seeded.record["genes"], flush=True)
+        within = score.score_cells(score.without_slivers(labels[0], truth), truth, True)
+        print("   without the cells that lie mostly outside the truth:", within["jaccard"])
         if name.startswith(("gland", "organoid", "tube")):
             expected = rows(measure_cells(replace(stack, data=truth)).cells)
             print("  ", score.score_epithelium(labels[0], rows(found.cells), truth, expected))

@@ -5,6 +5,7 @@ from pathlib import Path
 from evoseg_fiji.io.images import read_label_array, read_stack
 from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.seeding.rescaling import evidence_to_scale
 from evoseg_fiji.tissue.settings import SegmentSettings
 from evoseg_fiji.tissue.stages import choose_stages
 
@@ -36,4 +37,5 @@ def problem_of(name):
     """The stack with its own seeds, ready for runs."""
     stack, _, seeds = load(name)
     settings = SegmentSettings()
-    return choose_stages(stack, settings).strategy(seeds, settings).problem
+    stages = choose_stages(stack, settings, evidence_to_scale(stack))
+    return stages.strategy(seeds, settings).problem

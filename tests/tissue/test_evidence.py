@@ -11,6 +11,9 @@ from evoseg_fiji.tissue.evidence.grid import Grid
 from evoseg_fiji.tissue.evidence.maps import find_evidence
 from evoseg_fiji.tissue.evidence.scale import find_cell_size
 from evoseg_fiji.tissue.evidence.training.examples import evidence_example, scout_example
+from evoseg_fiji.tissue.seeding.graph import RegionGraph
+from evoseg_fiji.tissue.seeding.judges import LearnedJudge
+from evoseg_fiji.tissue.seeding.partition import find_basins
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +46,22 @@ def test_the_cell_size_is_found_at_any_scale(size, z_scale):
     assert find_cell_size(tube.stack) == pytest.approx(true, rel=0.25)
 
 
+def test_the_offsets_lead_to_the_cells_centres(tube, evidence):
+    points = np.argwhere(ndimage.minimum_filter(tube.truth, 5) == tube.truth)[::50]
+    points = points[tube.truth[*points.T] > 0]
+    centres = np.array(ndimage.center_of_mass(tube.truth, tube.truth, range(1, 25)))
+    voxels, wanted = evidence.voxels(points), centres[tube.truth[*points.T] - 1]
+    votes = voxels + maps.REACH * (evidence.offsets[:, *voxels.T].T / 127.5 - 1)
+    assert np.median(np.linalg.norm(votes - evidence.grid.from_stack(wanted), axis=1)) < 2
+
+
+@pytest.mark.parametrize("shape", [(16, 16, 16), (16, 96, 96), (80, 96, 96)])
+@pytest.mark.parametrize("specks", [0, 1e-4])
+def test_a_black_background_holds_no_cells(shape, specks):
+    image = 2.0 * (np.random.default_rng(0).random(shape) < specks)
+    assert (maps.read_maps(image, Grid(1.0, 1.0), 16.0).cell > 127).mean() < 0.002
+
+
 def test_gain_and_offset_do_not_matter(tube, evidence):
     rescaled = find_evidence(replace(tube.stack, data=tube.stack.data / 4096 + 2))
     assert rescaled.cell_size == pytest.approx(evidence.cell_size, rel=0.01)
@@ -71,11 +90,11 @@ def test_training_examples_follow_their_seed(example):
         image, answer = example(np.random.default_rng(seed), (16, 24, 24))
         again = example(np.random.default_rng(seed), (16, 24, 24))
         assert np.array_equal(image, again[0]) and np.array_equal(answer, again[1])
-        assert np.isfinite(image).all() and answer.min() >= 0 and answer.max() <= 1
+        assert np.isfinite(image).all() and answer.min() >= 0 and answer[:4].max() <= 1
 
 
 @pytest.mark.parametrize(
-    ("name", "shape"), [("evidence", (4, 16, 8, 24)), ("scout", (13, 2, 1, 3))]
+    ("name", "shape"), [("evidence", (7, 16, 8, 24)), ("scout", (13, 2, 1, 3))]
 )
 def test_the_training_command_writes_a_network_that_runs(tmp_path, name, shape):
     pytest.importorskip("torch")
@@ -86,3 +105,14 @@ def test_the_training_command_writes_a_network_that_runs(tmp_path, name, shape):
     main([name, str(tmp_path), "--steps", "1"])
     network = replace(SCOUT if name == "scout" else maps.NETWORK, path=tmp_path / f"{name}.onnx")
     assert predict(network, np.ones((16, 8, 24))).shape == shape
+
+
+def test_the_judges_command_writes_networks_that_run(tmp_path, evidence):
+    pytest.importorskip("torch")
+    from evoseg_fiji.tissue.seeding.training.__main__ import main
+
+    main([str(tmp_path), "--blocks", "3", "--steps", "60"])
+    graph = RegionGraph.of(find_basins(evidence), evidence)
+    judge = LearnedJudge(tmp_path)
+    assert np.corrcoef(judge.same_cell(graph), graph.walls)[0, 1] < 0
+    assert judge.whole_cell(graph).shape == (len(graph),)

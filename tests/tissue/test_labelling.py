@@ -10,11 +10,12 @@ from skimage.segmentation import find_boundaries
 from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.tissue.coverage import find_coverage
 from evoseg_fiji.tissue.evidence.grid import Grid
-from evoseg_fiji.tissue.evidence.maps import Evidence
+from evoseg_fiji.tissue.evidence.maps import REACH, Evidence
 from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL, confidence
 from evoseg_fiji.tissue.labelling.filling import draw_cells, fill_tissue
 from evoseg_fiji.tissue.lumen import settle_lumen
 from evoseg_fiji.tissue.pipeline import Survey, segment_stack
+from evoseg_fiji.tissue.seeding.graph import RegionGraph
 from evoseg_fiji.tissue.seeding.partition import partition
 from evoseg_fiji.tissue.settings import SegmentSettings
 from evoseg_fiji.tissue.stages import LearnedStages
@@ -25,7 +26,10 @@ def evidence_of(cells, lumen=None):
     membrane = (400 * ndimage.gaussian_filter(walls.astype(float), 0.7)).clip(0, 255)
     depth = (ndimage.distance_transform_edt(~walls) * (cells > 0) * 64).clip(0, 255)
     lumen = np.zeros(cells.shape) if lumen is None else lumen
-    maps = membrane, depth, (255 - lumen) * (cells > 0), lumen
+    centres = np.nan_to_num(ndimage.center_of_mass(cells + 1, cells, [*np.unique(cells)]))
+    ways = np.moveaxis(centres[np.unique(cells, return_inverse=True)[1]], -1, 0)
+    offsets = (127.5 * (1 + (ways - np.indices(cells.shape)) / REACH)).clip(0, 255)
+    maps = membrane, depth, (255 - lumen) * (cells > 0), lumen, offsets
     return Evidence(*(m.astype(np.uint8) for m in maps), Grid(1.0, 1.0), 16.0)
 
 
@@ -113,3 +117,22 @@ def test_a_cell_far_larger_than_the_rest_gets_a_d0_of_its_own():
     large = result.cells["label"] == result.labels[28, 28, 28]
     assert result.cells["regrown"].tolist() == large.tolist()
     assert result.cells.loc[large, "voxels"].item() == pytest.approx((cells == 1).sum(), rel=0.15)
+
+
+def test_joining_regions_gives_the_graph_of_the_joined_labels(cubes):
+    evidence, names = evidence_of(cubes), np.array([0, 1, 1, 3, *range(4, 27), 1], np.int32)
+    joined = RegionGraph.of(cubes.astype(np.int32), evidence).renamed(names)
+    direct = RegionGraph.of(names[cubes], evidence, 28)
+    assert joined.region_features[1:] == pytest.approx(direct.region_features[1:])
+    assert sorted(joined.areas) == sorted(direct.areas)
+
+
+def test_a_large_unsound_region_does_not_swallow_its_neighbours(cubes):
+    class Sceptic:
+        def same_cell(self, graph):
+            return 1.2 - graph.walls
+
+        def whole_cell(self, graph):
+            return np.zeros(len(graph))
+
+    assert partition(evidence_of(cubes), judge=Sceptic()).max() == 27

@@ -12,20 +12,27 @@ from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.evidence.maps import find_evidence
 from evoseg_fiji.tissue.evidence.scale import find_cell_size
+from evoseg_fiji.tissue.pipeline import survey_stack
 from evoseg_fiji.tissue.seeding.basins import descend
 from evoseg_fiji.tissue.seeding.partition import partition
 from evoseg_fiji.tissue.seeding.plain import _curvature, find_plain_seeds
+from evoseg_fiji.tissue.seeding.rescaling import evidence_to_scale
 from evoseg_fiji.tissue.seeding.sizing import size_seeds
 from evoseg_fiji.tissue.settings import SegmentSettings
 from evoseg_fiji.tissue.stages import choose_stages
+from evoseg_fiji.tissue.tracking.synthetic import make_film
+
+
+def stages_of(stack, seeds=None):
+    return choose_stages(stack, SegmentSettings(), evidence_to_scale(stack), seeds)
 
 
 def find_seeds(stack, nuclei=None):
-    return choose_stages(stack, SegmentSettings()).find_seeds(nuclei)
+    return stages_of(stack).find_seeds(nuclei)
 
 
 def tidy_seeds(stack, seeds):
-    return choose_stages(stack, SegmentSettings(), seeds).fit_seeds(seeds)
+    return stages_of(stack, seeds).fit_seeds(seeds)
 
 
 @pytest.fixture(scope="module")
@@ -73,23 +80,46 @@ def test_each_cell_gets_one_seed_and_lumen_and_background_none(options):
     assert seeds.radii == pytest.approx(tube.seeds.radii[labels - 1], rel=0.25)
 
 
-def test_the_inner_cells_of_a_solid_ball_are_no_lumen():
+@pytest.mark.parametrize("inner", [[[0, 0, 0]], [[4, 4, 4], [4, -4, -4], [-4, 4, -4], [-4, -4, 4]]])
+def test_the_inner_cells_of_a_solid_ball_are_no_lumen(inner):
     directions = np.array([[0, a, b] for a in (-1, 1) for b in (-1.618, 1.618)])
     shell = np.concatenate([np.roll(directions, k, axis=1) for k in range(3)]) * 12
-    inner = 4 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
     points = np.moveaxis(np.indices((60, 60, 60)), 0, -1) - 29.5
     truth = cKDTree([*inner, *shell]).query(points)[1] + 1
     truth[np.linalg.norm(points, axis=-1) > 25] = 0
     walls = ndimage.maximum_filter(truth, 2) != ndimage.minimum_filter(truth, 2)
     image = np.random.default_rng(0).poisson(2 + 40 * ndimage.gaussian_filter(1.0 * walls, 1))
-    assert sorted(labels_at(truth, find_seeds(Stack(image, 1)))) == list(range(1, 17))
+    assert sorted(labels_at(truth, find_seeds(Stack(image, 1)))) == list(range(1, 13 + len(inner)))
+
+
+@pytest.mark.parametrize("cells", [14, 16, 20])
+def test_an_early_embryo_has_no_lumen(cells):
+    """Its cells meet in the middle, or lie around a single inner one."""
+    stack = next(make_film(2, cells, seed=cells)).stack
+    stages = stages_of(stack)
+    assert not stages.evidence.lumen.any()
+    assert len(stages.find_seeds(None)) == cells
+
+
+@pytest.mark.parametrize("options", [{}, {"cells": 56, "cell_size": 13, "z_scale": 1.5}], ids=str)
+def test_no_stretch_of_a_long_lumen_is_an_inner_cell(options):
+    tube = make_tube(**options)
+    evidence = stages_of(tube.stack).evidence
+    assert np.mean(evidence.lumen[*evidence.voxels(np.argwhere(tube.lumen)).T] > 0) > 0.9
 
 
 @pytest.mark.parametrize("error", [0.75, 1.33])
 def test_a_wrong_cell_size_is_borne(tube, error):
     size = error * find_cell_size(tube.stack)
-    seeds = choose_stages(tube.stack, SegmentSettings(), cell_size=size).find_seeds(None)
+    seeds = survey_stack(tube.stack, SegmentSettings(), cell_size=size).stages.find_seeds(None)
     assert sorted(labels_at(tube.truth, seeds)) == list(range(1, 25))
+
+
+def test_cells_that_prove_smaller_than_expected_get_a_finer_look(tube, monkeypatch):
+    size = find_cell_size(tube.stack)
+    assert evidence_to_scale(tube.stack).cell_size == size
+    monkeypatch.setattr("evoseg_fiji.tissue.evidence.maps.find_cell_size", lambda *_: 1.4 * size)
+    assert evidence_to_scale(tube.stack).cell_size == pytest.approx(size, rel=0.12)
 
 
 def test_cells_cut_by_the_image_get_seeds(tube):

@@ -83,10 +83,9 @@ class Block:
             )
         box = tuple(sides)
         stack_box = _in_stack(box, self.stack, self.evidence)
-        maps = {name: getattr(self.evidence, name)[box] for name in MAPS}
         return Block(
             replace(self.stack, data=self.stack.data[stack_box]),
-            replace(self.evidence, **maps),
+            self.evidence.cropped(box),
             _within(self.core, box),
             _within(self.stack_core, stack_box),
             box,

@@ -22,6 +22,7 @@ from evoseg_fiji.networks.inference import unload_networks
 from evoseg_fiji.tissue.blocks import work
 from evoseg_fiji.tissue.blocks.layout import MAPS, Block, cut_cores
 from evoseg_fiji.tissue.evidence.maps import Evidence
+from evoseg_fiji.tissue.labelling.confidence import DOUBTFUL
 from evoseg_fiji.tissue.limits import BLOCK_BYTES
 from evoseg_fiji.tissue.search.evolve import StateStore
 from evoseg_fiji.tissue.search.finals import worst_of
@@ -47,7 +48,7 @@ class BlockStages:
     resources: Resources
     progress: OnProgress
     lumen_doubt: float = 0.0
-    automatic: bool = False
+    doubtful = DOUBTFUL
 
     @classmethod
     def of(
@@ -77,7 +78,7 @@ class BlockStages:
         stages._run("Finding the lumen in block", jobs, keep)
         settled = replace(evidence, **dict(zip(MAPS, maps, strict=True)))
         doubt = float(doubts @ volumes / max(volumes.sum(), 1))
-        return replace(stages, evidence=settled, lumen_doubt=doubt, automatic=seeds is None)
+        return replace(stages, evidence=settled, lumen_doubt=doubt)
 
     @property
     def cell_size(self) -> float:
@@ -155,7 +156,7 @@ class BlockStages:
             resources=resources if ij is None else Resources(),  # a JVM stays in its process
             progress=progress if found.search.complete else silent,
         )
-        shared = pinned, problem.radius, self.automatic, ij
+        shared = pinned, problem.radius, ij
         jobs = [partial(work.grow, b, b.inward(seeds), *shared) for b in blocks]
         where._run("Growing block", jobs, keep, alone=settings.engine not in (None, "builtin"))
 

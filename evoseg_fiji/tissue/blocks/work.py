@@ -29,6 +29,7 @@ def stages_of(block: Block) -> LearnedStages:
     stack = replace(block.stack, data=np.array(block.stack.data))
     box = tuple(slice(0, n) for n in block.evidence.grid.shape_over(stack.data.shape))
     maps: dict[str, Any] = {name: _cut(getattr(block.evidence, name), box) for name in MAPS}
+    maps["offsets"] = np.stack([_cut(axis, box) for axis in block.evidence.offsets])
     return LearnedStages(stack, replace(block.evidence, **maps))
 
 
@@ -81,17 +82,16 @@ def grow(
     seeds: Seeds,
     settings: SegmentSettings,
     radius: float,
-    automatic: bool,
     ij: Any,
     poll: Poll,
 ) -> Grown:
     """Grow and label the cells that reach into the core, with pinned settings.
 
     `radius` is that of the whole stack's typical seed, so that a cell counts as unusual in size in
-    either all blocks or none. `automatic` is as in `LearnedStages`.
+    either all blocks or none.
     """
     part = _needed_part(block, seeds)
-    stages, seeds = replace(stages_of(part), automatic=automatic), part.inward(seeds)
+    stages, seeds = stages_of(part), part.inward(seeds)
     strategy = stages.strategy(seeds, settings)
     problem = strategy.problem = replace(strategy.problem, radius=radius)
     engine = "limeseg" if settings.engine == "hybrid" else settings.engine or "builtin"

@@ -87,6 +87,7 @@ def compress(data: Array, gain: float = 1.0) -> Array:
     floor = np.percentile(sample, 2)
     sample = (sample - floor).clip(0)
     bright = (sample @ sample) / sample.sum() if sample.any() else 1.0
+    bright = max(bright, 1e-4 * abs(floor))  # less is the rounding of a blank image
     above = np.subtract(data, np.float32(floor), out=paged_zeros(data.shape, np.float32))
     np.maximum(above, 0, out=above)
     above *= np.float32(4 * gain / bright)

@@ -8,6 +8,7 @@ import numpy as np
 
 from evoseg_fiji.core.model import Array, Stack
 from evoseg_fiji.core.paging import paged_zeros
+from evoseg_fiji.core.regions import Box
 from evoseg_fiji.networks.inference import Network, predict_tiles
 from evoseg_fiji.tissue.evidence.grid import Grid, compress
 from evoseg_fiji.tissue.evidence.scale import CELL_VOXELS, find_cell_size
@@ -15,6 +16,8 @@ from evoseg_fiji.tissue.evidence.scale import CELL_VOXELS, find_cell_size
 NETWORK = Network(Path(__file__).parent / "weights" / "evidence.onnx", 8, tile=128, overlap=16)
 TILE_VOXELS = 128**3
 """Tiles of a flat stack are widened up to this, so that less is spent on their overlap."""
+REACH = 24.0
+"""The longest way to a cell's centre that the network can tell, in voxels along each axis."""
 LARGEST_GRID = 200_000_000
 """In voxels. The grid is made coarser if it would be larger."""
 
@@ -31,9 +34,16 @@ class Evidence:
     """The probability of lying in a cell or on a wall between two."""
     lumen: Array
     """The probability of lying in a lumen. What `cell` and `lumen` leave of 1 is outside."""
+    offsets: Array
+    """Shape (3, z, y, x): the way to the cell's centre, with 0 to 255 for -REACH to REACH."""
     grid: Grid
     cell_size: float
     """The diameter of a ball with the volume of a typical cell, in xy pixels."""
+
+    def cropped(self, box: Box) -> "Evidence":
+        """The maps within `box`. None is copied."""
+        maps = self.membrane[box], self.depth[box], self.cell[box], self.lumen[box]
+        return Evidence(*maps, self.offsets[:, *box], self.grid, self.cell_size)
 
     def voxels(self, points: Array) -> Array:
         """The maps' voxels nearest to (z, y, x) points of the stack."""
@@ -63,11 +73,17 @@ def find_evidence(
     cell_size = cell_size or find_cell_size(stack, poll)
     finest = (stack.data.size * stack.z_scale / LARGEST_GRID) ** (1 / 3)
     grid = Grid(max(cell_size / CELL_VOXELS, finest), stack.z_scale)
-    image = compress(grid.resample(stack.data))
-    maps = paged_zeros((4, *image.shape), np.uint8)
+    return read_maps(compress(grid.resample(stack.data)), grid, cell_size, poll)
+
+
+def read_maps(
+    image: Array, grid: Grid, cell_size: float, poll: Callable[[], None] = lambda: None
+) -> Evidence:
+    """The evidence in an image that is on `grid`, and compressed."""
+    maps, offsets = (paged_zeros((count, *image.shape), np.uint8) for count in (4, 3))
     sides = range(NETWORK.tile, 4 * NETWORK.tile, NETWORK.block)
     tile = max(side for side in sides if np.minimum(image.shape, side).prod() <= TILE_VOXELS)
     for place, part in predict_tiles(replace(NETWORK, tile=tile), image, poll):
-        maps[:, *place] = 255 * part + 0.5
+        maps[:, *place], offsets[:, *place] = np.split(255 * part + 0.5, [4])
     membrane, depth, cell, lumen = maps
-    return Evidence(membrane, depth, cell, np.minimum(lumen, 255 - cell), grid, cell_size)
+    return Evidence(membrane, depth, cell, np.minimum(lumen, 255 - cell), offsets, grid, cell_size)

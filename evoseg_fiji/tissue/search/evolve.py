@@ -15,7 +15,7 @@ from evoseg_fiji.tissue.search.problem import Genes
 from evoseg_fiji.tissue.search.runner import Runner, Score, Scored
 from evoseg_fiji.tissue.search.strategies import Strategy
 
-SEARCH_VERSION = 3
+SEARCH_VERSION = 4
 """To be raised whenever the same individual would get another score."""
 HISTORY_COLUMNS = ["generation", "evaluations", "best_fitness", "mean_fitness", *Genes._fields]
 TRIAL_COLUMNS = ["generation", *Genes._fields[:3], "fitness", "ending", "steps", "surfels", "cells"]

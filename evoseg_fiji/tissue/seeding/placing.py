@@ -9,8 +9,9 @@ from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.core.regions import cell_boxes, components
 from evoseg_fiji.tissue.evidence.maps import Evidence
+from evoseg_fiji.tissue.seeding.graph import RegionGraph
 from evoseg_fiji.tissue.seeding.nuclei import find_nuclei
-from evoseg_fiji.tissue.seeding.partition import WALL, Contacts, partition
+from evoseg_fiji.tissue.seeding.partition import JUDGE, Judge, partition
 from evoseg_fiji.tissue.seeding.sizing import FILL
 
 CENTRED = 0.85
@@ -27,7 +28,9 @@ CLEAR_NUCLEUS = 0.5
 """A nucleus fainter than this share of the typical one counts only inside the tissue."""
 
 
-def find_seeds(evidence: Evidence, stack: Stack, nuclei: Array | None = None) -> Seeds:
+def find_seeds(
+    evidence: Evidence, stack: Stack, nuclei: Array | None = None, judge: Judge = JUDGE
+) -> Seeds:
     """Place one seed in each cell, also in those that the image's edge cuts.
 
     Parameters
@@ -36,6 +39,8 @@ def find_seeds(evidence: Evidence, stack: Stack, nuclei: Array | None = None) ->
         The evidence, and the stack that it was found in.
     nuclei
         A nuclear channel of the stack's shape. With it, a cell is whatever holds a nucleus.
+    judge
+        As for `partition`.
 
     Returns
     -------
@@ -48,11 +53,11 @@ def find_seeds(evidence: Evidence, stack: Stack, nuclei: Array | None = None) ->
         If there are no cells.
     """
     if nuclei is None:
-        labels = partition(evidence)
+        labels = partition(evidence, judge=judge)
         spheres = [_Depth(labels, k, box).deepest() for k, box in cell_boxes(labels).items()]
         seeds = _as_seeds(spheres, evidence, stack)
     else:
-        seeds = _from_nuclei(evidence, stack, nuclei)
+        seeds = _from_nuclei(evidence, stack, nuclei, judge)
     if not len(seeds):
         raise InputError(
             f"No cells were found in {stack.name}. Check that the channel shows bright "
@@ -62,7 +67,9 @@ def find_seeds(evidence: Evidence, stack: Stack, nuclei: Array | None = None) ->
     return Seeds(seeds.centres[order], seeds.radii[order])
 
 
-def tidy_seeds(evidence: Evidence, stack: Stack, seeds: Seeds) -> tuple[Seeds, Array]:
+def tidy_seeds(
+    evidence: Evidence, stack: Stack, seeds: Seeds, judge: Judge = JUDGE
+) -> tuple[Seeds, Array]:
     """Centre and size each seed in its cell, and find the doubles.
 
     A seed moves only within a cell that has walls towards all other seeds. So seeds stay where
@@ -74,6 +81,8 @@ def tidy_seeds(evidence: Evidence, stack: Stack, seeds: Seeds) -> tuple[Seeds, A
         The evidence, and the stack that it was found in.
     seeds
         As a person placed them. Radii may be NaN.
+    judge
+        As for `partition`.
 
     Returns
     -------
@@ -83,9 +92,9 @@ def tidy_seeds(evidence: Evidence, stack: Stack, seeds: Seeds) -> tuple[Seeds, A
         For each seed, the id of an earlier seed that is surely in the same cell, or 0.
     """
     count, voxels = len(seeds), evidence.voxels(seeds.centres)
-    labels = partition(evidence, seeds)
+    labels = partition(evidence, seeds, judge)
     labels[labels > count] = 0
-    contacts = Contacts.between(labels, evidence.membrane)
+    contacts = RegionGraph.of(labels, evidence, count + 1)
     double_of = _doubles(evidence, seeds, labels, contacts)
     owners = np.r_[0, np.where(double_of, double_of, np.arange(1, count + 1))]
     labels, contacts = owners.astype(np.int32)[labels], contacts.renamed(owners)
@@ -98,7 +107,7 @@ def tidy_seeds(evidence: Evidence, stack: Stack, seeds: Seeds) -> tuple[Seeds, A
         spheres[:, row] = depth.at(voxels[row]), depth.deepest()
     here, best = (_as_seeds(rows, evidence, stack) for rows in spheres)
 
-    weak = contacts.wall < WALL
+    weak = judge.same_cell(contacts) > 0.5
     unwalled = np.isin(homes, np.r_[0, contacts.first[weak], contacts.second[weak]])
     stays = unwalled | (double_of > 0) | (here.radii >= CENTRED * best.radii)
     suits = np.abs(np.log(seeds.radii / here.radii)) < SUITS
@@ -108,7 +117,7 @@ def tidy_seeds(evidence: Evidence, stack: Stack, seeds: Seeds) -> tuple[Seeds, A
     return replace(seeds, centres=centres, radii=radii), np.r_[0, seeds.ids][double_of]
 
 
-def _doubles(evidence: Evidence, seeds: Seeds, labels: Array, contacts: Contacts) -> Array:
+def _doubles(evidence: Evidence, seeds: Seeds, labels: Array, contacts: RegionGraph) -> Array:
     """For each seed, the label in `labels` of the first seed in its cell if that is another."""
     count, voxels = len(seeds), tuple(evidence.voxels(seeds.centres).T)
     homes, own = labels[voxels], np.arange(1, count + 1)
@@ -126,14 +135,14 @@ def _doubles(evidence: Evidence, seeds: Seeds, labels: Array, contacts: Contacts
     return np.where(single & (earliest != own), earliest, 0)
 
 
-def _from_nuclei(evidence: Evidence, stack: Stack, nuclei: Array) -> Seeds:
+def _from_nuclei(evidence: Evidence, stack: Stack, nuclei: Array, judge: Judge) -> Seeds:
     if nuclei.shape != stack.data.shape:
         raise InputError("The nuclear channel must have the shape of the membrane channel.")
     centres, brightness = find_nuclei(nuclei, evidence.grid)
     in_tissue = evidence.cell[tuple(evidence.voxels(centres).T)] > 127
     centres = centres[in_tissue | (brightness > CLEAR_NUCLEUS)]
     seeds = Seeds(centres, np.full(len(centres), np.nan))
-    return tidy_seeds(evidence, stack, seeds)[0] if len(seeds) else seeds
+    return tidy_seeds(evidence, stack, seeds, judge)[0] if len(seeds) else seeds
 
 
 def _as_seeds(spheres: Array | list[Array], evidence: Evidence, stack: Stack) -> Seeds:

@@ -14,7 +14,8 @@ from evoseg_fiji.core.model import Array, Seeds, Stack
 from evoseg_fiji.tissue.evidence.grid import Grid, compress
 from evoseg_fiji.tissue.evidence.maps import Evidence
 from evoseg_fiji.tissue.evidence.scale import busiest_place, view_around
-from evoseg_fiji.tissue.seeding.partition import Contacts, partition
+from evoseg_fiji.tissue.seeding.graph import RegionGraph
+from evoseg_fiji.tissue.seeding.partition import partition
 from evoseg_fiji.tissue.seeding.placing import find_seeds
 
 STEP = 0.72
@@ -22,10 +23,24 @@ STEP = 0.72
 CELL_VOXELS = 13
 GAIN = 215
 """The membrane map's value for a ridge as strong as those around it."""
-CLOSED = 0.8
+WALL = 0.68
+"""The mean of the membrane map from which a contact parts two cells."""
+SMALLEST = 0.18
+"""A region with less of a typical cell's volume is a crumb."""
+CLOSED = 0.7
 """The least mean of the membrane map around a cell."""
 LARGEST = 4.0
 """A region of more typical cell volumes is background or lumen."""
+
+
+class WallJudge:
+    """A `Judge` that needs only the membrane map."""
+
+    def same_cell(self, graph: RegionGraph) -> Array:
+        return 0.5 + WALL - graph.walls
+
+    def whole_cell(self, graph: RegionGraph) -> Array:
+        return graph.volumes >= SMALLEST
 
 
 def find_plain_seeds(stack: Stack, nuclei: Array | None = None) -> Seeds:
@@ -33,16 +48,18 @@ def find_plain_seeds(stack: Stack, nuclei: Array | None = None) -> Seeds:
     grid = Grid(STEP * _melting_step(stack), stack.z_scale)
     ridges = np.maximum(-_curvature(compress(grid.resample(stack.data)), 1.1), 0)
     contrast = np.sqrt(ndimage.gaussian_filter(ridges * ridges, 3))
-    contrast += 0.4 * np.percentile(contrast, 99) + 1e-20  # or empty places would show noise
+    sample = contrast[::2, ::2, ::2] + 1e-20
+    typical = np.quantile(sample, 0.5, weights=sample, method="inverted_cdf")  # of the tissue
+    contrast += typical / 2  # or empty places would show noise
     membrane = (1.4 * GAIN * ridges / contrast).clip(0, 255).astype(np.uint8)
     none = np.zeros_like(membrane)
-    evidence = Evidence(membrane, none + 255, none + 255, none, grid, CELL_VOXELS * grid.step)
-    labels = partition(evidence)
-    cells = np.bincount(labels.ravel()) < LARGEST * math.pi / 6 * CELL_VOXELS**3
-    contacts = Contacts.between(labels, membrane)
-    excess = np.tile(contacts.area * (contacts.wall - CLOSED), 2)
-    cells &= np.bincount(np.r_[contacts.first, contacts.second], excess, len(cells)) > 0
-    return find_seeds(replace(evidence, cell=cells[labels] * np.uint8(255)), stack, nuclei)
+    offsets, judge = np.zeros((3, *none.shape), np.uint8), WallJudge()
+    size = CELL_VOXELS * grid.step
+    evidence = Evidence(membrane, none + 255, none + 255, none, offsets, grid, size)
+    labels = partition(evidence, judge=judge)
+    graph = RegionGraph.of(labels, evidence)
+    cells = (graph.volumes < LARGEST) & (graph.around(graph.areas * (graph.walls - CLOSED)) > 0)
+    return find_seeds(replace(evidence, cell=cells[labels] * np.uint8(255)), stack, nuclei, judge)
 
 
 def _melting_step(stack: Stack) -> float:

@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.networks.training import Batch, export, save_weights, train
+from evoseg_fiji.tissue.evidence.maps import REACH
 from evoseg_fiji.tissue.evidence.training.examples import evidence_example, scout_example
 from evoseg_fiji.tissue.evidence.training.networks import (
     EvidenceNetwork,
@@ -54,14 +55,41 @@ def batches(
         yield images, targets
 
 
+def with_mirrored_ends(source: Iterator[Batch]) -> Iterator[Batch]:
+    """Some batches end in their mirror image, as stacks do that are padded for the network."""
+    for batch in source:
+        for axis in (2, 3, 4):
+            if (count := int(torch.randint(-10, 8, ()))) > 0:
+                for part in batch:
+                    last = part.shape[axis] - count
+                    mirrored = part.narrow(axis, last - count, count).flip(axis)
+                    part.narrow(axis, last, count).copy_(mirrored)
+        yield batch
+
+
+def offset_loss(offsets: Tensor, maps: Tensor) -> Tensor:
+    """How far the voxels off the membranes miss the centre of their cell."""
+    weights, cells = (maps[:, 2] * (1 - maps[:, 0])).flatten(1), maps[:, 4].flatten(1).long()
+    axes = torch.meshgrid(*map(torch.arange, maps.shape[2:]), indexing="ij")
+    places, errors = torch.stack(axes).flatten(1) / REACH, []
+    for found, weight, cell in zip(offsets.flatten(2), weights, cells, strict=True):
+        sums = torch.stack([torch.bincount(cell, weight * axis) for axis in places])
+        centres = sums / torch.bincount(cell, weight).clamp(min=1e-6)
+        missed = (found + places - centres[:, cell]).square().sum(0)
+        errors.append((weight * (missed + 1e-3).sqrt()).mean())
+    return torch.stack(errors).mean()
+
+
 def evidence_loss(logits: Tensor, maps: Tensor) -> Tensor:
     """Cross entropies. A lumen is small and matters much, so it also has a Dice loss."""
+    offsets, maps = offset_loss(logits[:, 4:], maps), maps[:, :4]
     membrane_and_depth = functional.binary_cross_entropy_with_logits(logits[:, :2], maps[:, :2])
     classes = torch.cat([maps[:, 2:], (1 - maps[:, 2:].sum(1, keepdim=True)).clamp(min=0)], 1)
     logs = functional.log_softmax(with_outside(logits), 1)
     found, lumen = logs[:, 1].exp().flatten(1), maps[:, 3].flatten(1)
     dice = (found - lumen).square().sum(1) / ((found.square() + lumen.square()).sum(1) + 300)
-    return 3 * membrane_and_depth - 0.5 * (classes * logs).sum(1).mean() + 0.25 * dice.mean()
+    entropy = -(classes * logs).sum(1).mean()
+    return 3 * membrane_and_depth + 0.5 * entropy + 0.25 * dice.mean() + 2 * offsets
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -79,7 +107,7 @@ def main(arguments: list[str] | None = None) -> None:
     run = {name: getattr(options, name) for name in ("steps", "rate", "seed", "start")}
     if options.network == "evidence":
         shapes: list[tuple[int, ...]] = [(48, 48, 48), (32, 56, 56), (48, 56, 56)]
-        source = batches(evidence_example, shapes, 2, 1, options.seed)
+        source = with_mirrored_ends(batches(evidence_example, shapes, 2, 1, options.seed))
         network, last = train(EvidenceNetwork, source, evidence_loss, **run), Probabilities()
     else:
         source = batches(scout_example, [(32, 32, 32), (24, 40, 40)], 12, 2, options.seed)

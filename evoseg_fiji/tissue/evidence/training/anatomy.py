@@ -2,11 +2,13 @@
 
 Every tissue is a warped capsule: the points between two distances from a line segment. A short
 hollow one is a cyst, a long one a tube, a vast one a sheet, and a full one an embryo or, if vast,
-solid tissue. Its cells are a power diagram, and some are divided again by cross walls.
+solid tissue. Its cells are a power diagram. Some are divided again by cross walls, and some have
+rounded up, as in mitosis, and press into their neighbours.
 """
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -16,7 +18,7 @@ from evoseg_fiji.core.jit import kernel
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.tissue.evidence.training.draws import Draws
 
-KINDS = {"tube": 0.17, "cyst": 0.25, "sheet": 0.07, "embryo": 0.25, "solid": 0.07, "plant": 0.19}
+KINDS = {"tube": 0.17, "cyst": 0.22, "sheet": 0.06, "embryo": 0.27, "solid": 0.09, "plant": 0.19}
 PIECES = 16
 """Cross walls cut a cell of the power diagram into at most this many."""
 NARROW = 0.3
@@ -48,13 +50,13 @@ class Anatomy:
     midline: Array | None
     """The distance from the ribbon along the middle of a narrow lumen, if there is one."""
 
-    @property
+    @cached_property
     def tissue(self) -> Array:
         """The share of each voxel that is cell. Voxels on a side wall count in full."""
         surface = np.minimum(self.basal, self.apical)
         return np.asarray((surface + 0.5).clip(0, 1) * (self.inside + 1.5).clip(0, 1))
 
-    @property
+    @cached_property
     def depth(self) -> Array:
         """0 on a cell's surface, and 1 at its deepest point."""
         deepest = np.full(self.cells.max() + 1, 0.12 * self.size, np.float32)
@@ -86,6 +88,8 @@ def make_anatomy(draws: Draws, size: float) -> Anatomy:
     frame, centre = _placement(draws, kind, capsule, size)
     points = _warped_voxels(draws, size, kind) @ frame.T.astype(np.float32) + centre
     sites, weights, cuts = _cells(draws, kind, capsule, points)
+    balls, kept = _round_cells(draws, kind, capsule, sites)
+    sites, weights, cuts = sites[kept], weights[kept], cuts[kept]
     near = KDTree(sites).query(sites, list(range(2, min(len(sites), 22) + 1)))[1]
     cells = np.empty(draws.shape, np.int32)
     neighbours = np.empty((2, *draws.shape), np.int32)
@@ -94,6 +98,7 @@ def make_anatomy(draws: Draws, size: float) -> Anatomy:
     cross = _in_voxels(cuts[:, :4], frame)
     flat = [array.reshape(len(array), -1) for array in (walls, neighbours, flatness)]
     _locate(points.reshape(-1, 3), planes, beyond, cross, cuts[:, 4] * size, cells.ravel(), *flat)
+    _press_in(points.reshape(-1, 3), balls, frame, len(sites), cells.ravel(), *flat)
 
     radial = capsule.radial(points)
     radius = np.sqrt(np.einsum("...i,...i", radial, radial)) + 1e-6
@@ -121,6 +126,14 @@ def make_anatomy(draws: Draws, size: float) -> Anatomy:
     bulge = draws.uniform(0.05, 0.75 if kind == "embryo" else 0.4)
     inside = _rounded(sides, basal, size * bulge)
     inside = _rounded(inside, apical, size * draws.uniform(0.02, 0.25))
+    if kind in ("embryo", "solid") and draws.chance(0.5):  # notches, where outer cells are missing
+        missing = np.linalg.norm(capsule.radial(sites), axis=1) > capsule.outer - 0.5
+        missing &= draws.rng.random(len(sites)) < draws.uniform(0.05, 0.4)
+        missing = np.r_[missing, np.zeros(len(balls), bool)]
+        own, beyond = missing[cells // PIECES], missing[neighbours // PIECES]
+        nearest = np.where(own != beyond, walls, FAR).min(0)
+        basal = np.minimum(basal, np.where(own, -nearest, nearest))
+        inside = np.where(own, np.minimum(inside, 0) - nearest, inside)
     hollow = (kind != "sheet") * (apical < np.minimum(basal, 0.2 * size))
     lumen = hollow * np.maximum((0.5 - apical).clip(0, 1), (-0.5 - inside).clip(0, 1))
     return Anatomy(
@@ -135,12 +148,14 @@ def _capsule(draws: Draws, kind: str) -> _Capsule:
         return _Capsule(draws.log(1.5, 8), inner, inner + height, height)
     if kind == "cyst":
         inner = draws.log(0.3, 0.7) if draws.chance(0.75) else draws.log(0.7, 2)
-        height = draws.log(0.8 if inner < 0.7 else 0.5, 1.6)
+        height = draws.log(0.8 if inner < 0.7 else 0.5, 1.6 if draws.chance(0.8) else 2.2)
         return _Capsule(draws.maybe(0.3, 0, 0.6), inner, inner + height, height)
     if kind == "sheet":
-        inner, height = draws.log(8, 40), draws.log(0.4, 1.8)
+        inner, height = draws.log(8, 40), draws.log(0.4, 2.3)
         return _Capsule(0, inner, inner + height, height)
     if kind == "embryo":
+        if draws.chance(0.4):  # so few cells that only one or two are inner ones
+            return _Capsule(draws.maybe(0.4, 0, 0.6), 0, draws.uniform(1, 1.7))
         return _Capsule(draws.maybe(0.7, 0, 2.2), 0, draws.log(1.1, 3))
     return _Capsule(20 * (kind == "plant"), 0, draws.log(2.5, 15))
 
@@ -205,7 +220,7 @@ def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[A
     waves = np.sin(cloud @ draws.normal(3) * 0.7 + draws.uniform(0, 7))
     odds = np.exp(draws.maybe(0.5, 0, 1.3) * waves)
     sites = cloud[rng.choice(len(cloud), count, False, odds / odds.sum())]
-    for _ in range(rng.integers(2, 6) if count < 500 else 1):
+    for _ in range(rng.integers(2, 6 if capsule.outer > 1.7 else 14) if count < 500 else 1):
         owners = KDTree(sites).query(cloud)[1]
         sums = np.stack([np.bincount(owners, axis, count) for axis in cloud.T], 1)
         sites = (sums + 0.01 * sites) / (np.bincount(owners, minlength=count)[:, None] + 0.01)
@@ -215,6 +230,10 @@ def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[A
         kept = (distances == 0) | (distances > draws.uniform(0.9, 1.3))
         sites = sites[kept] if kept.sum() >= 3 else sites
         count = len(sites)
+    if kind == "embryo" and capsule.outer < 1.7 and draws.chance(0.6):  # a cell amid the others
+        radius = np.linalg.norm(capsule.radial(sites), axis=1, keepdims=True)
+        sites = sites * (draws.uniform(0.6, 0.8) * capsule.outer / radius).clip(1)
+        sites[radius.argmin()] = 0.05 * draws.normal(3)
     normals = draws.normal(count, 3)
     if capsule.height:  # sites at unequal heights make scutoids
         heights = 0.5 + draws.uniform(0, 0.12) / capsule.height**2 * draws.normal(count, 1)
@@ -227,6 +246,18 @@ def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[A
     gaps = length * draws.factors(count, 0.25) if files else FAR * (rng.random(count) < divided)
     weights = draws.maybe(0.7, 0, 0.07 if capsule.height else 0.17) * draws.normal(count)
     return sites, weights, np.column_stack([normals, offsets, gaps])
+
+
+def _round_cells(draws: Draws, kind: str, capsule: _Capsule, sites: Array) -> tuple[Array, Array]:
+    """Balls (centre, radius) that take the place of some sites, and which sites are left."""
+    share = 0 if kind == "plant" else draws.maybe(0.2 if kind == "tube" else 0.55, 0.03, 0.25)
+    rounded = draws.rng.random(len(sites)) < share
+    rounded[:3] = False
+    centres, radii = sites[rounded], 0.52 * draws.factors(int(rounded.sum()), 0.15)
+    if capsule.height:  # they sit against the apical face
+        heights = draws.uniform(0.6, 1) * radii[:, None] / capsule.height
+        centres = _at_height(capsule, centres, heights.clip(0, 0.5))
+    return np.column_stack([centres, radii]), ~rounded
 
 
 def _at_height(capsule: _Capsule, points: Array, share: Array | float) -> Array:
@@ -294,6 +325,41 @@ def _locate(
                 following = cut
         walls[0, at], neighbours[0, at], flatness[0, at] = nearest
         walls[1, at], neighbours[1, at], flatness[1, at] = following
+
+
+@kernel
+def _press_in(
+    points: Array,
+    balls: Array,
+    frame: Array,
+    sites: int,
+    cells: Array,
+    walls: Array,
+    neighbours: Array,
+    flatness: Array,
+) -> None:
+    """Lay a round cell for each ball over what `_locate` found."""
+    for ball in range(len(balls)):
+        radius, own = balls[ball, 3], (sites + ball) * PIECES
+        for at in range(len(points)):
+            a, b = points[at, 0] - balls[ball, 0], points[at, 1] - balls[ball, 1]
+            c = points[at, 2] - balls[ball, 2]
+            squared = a * a + b * b + c * c
+            if squared > (radius + 0.7) ** 2:
+                continue
+            z = a * frame[0, 0] + b * frame[1, 0] + c * frame[2, 0]
+            y = a * frame[0, 1] + b * frame[1, 1] + c * frame[2, 1]
+            x = a * frame[0, 2] + b * frame[1, 2] + c * frame[2, 2]
+            length, slope = math.sqrt(squared) + 1e-6, math.sqrt(z * z + y * y + x * x) + 1e-9
+            distance, flat = (length - radius) * length / slope, (z / slope) ** 2
+            if distance < 0:
+                walls[0, at], neighbours[0, at], flatness[0, at] = -distance, cells[at], flat
+                walls[1, at], cells[at] = FAR, own
+            elif distance < walls[1, at]:
+                place = 0 if distance < walls[0, at] else 1
+                walls[1, at], neighbours[1, at] = walls[0, at], neighbours[0, at]
+                flatness[1, at] = flatness[0, at]
+                walls[place, at], neighbours[place, at], flatness[place, at] = distance, own, flat
 
 
 def _rounded(first: Array, second: Array, reach: float) -> Array:

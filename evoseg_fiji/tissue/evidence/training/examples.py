@@ -5,26 +5,29 @@ import numpy as np
 from evoseg_fiji.core.model import Array
 from evoseg_fiji.tissue.evidence.grid import compress
 from evoseg_fiji.tissue.evidence.scale import CELL_VOXELS, SIZE_BINS
-from evoseg_fiji.tissue.evidence.training.anatomy import make_anatomy
-from evoseg_fiji.tissue.evidence.training.draws import Draws
+from evoseg_fiji.tissue.evidence.training.anatomy import Anatomy, make_anatomy
+from evoseg_fiji.tissue.evidence.training.draws import Draws, blur
 from evoseg_fiji.tissue.evidence.training.microscope import photograph
 from evoseg_fiji.tissue.evidence.training.staining import stain
 
 THICK = ("solid", "plant")
 SIZE_ERROR = 1.55
 """The evidence network meets cells up to this many times too large or too small."""
+LEGIBLE = 0.35
+"""Hardly anyone would segment an image whose detail correlates less with its membranes."""
 
 
 def evidence_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """An image, and its maps of membrane, depth, cell and lumen."""
+    """An image, and its maps of membrane, depth, cell and lumen, and its cells' numbers."""
     draws = Draws(rng, shape)
     size = 1.06 * CELL_VOXELS * SIZE_ERROR ** float(rng.triangular(-1, 0, 1))
-    if draws.chance(0.04):
-        return _empty_image(draws, size), np.zeros((4, *shape), np.float32)
+    if draws.chance(0.07):
+        return _empty_image(draws, size), np.zeros((5, *shape), np.float32)
     anatomy = make_anatomy(draws, size)
-    image = photograph(draws, stain(draws, anatomy), size, anatomy.kind in THICK)
     membrane = np.exp(-0.5 * np.minimum(anatomy.inside**2, 40))
-    maps = np.stack([membrane, anatomy.depth, anatomy.tissue, anatomy.lumen])
+    image = _legible_image(draws, anatomy, membrane)
+    numbers = (np.bincount(anatomy.cells.ravel()) > 0).cumsum(dtype=np.float32)[anatomy.cells]
+    maps = np.stack([membrane, anatomy.depth, anatomy.tissue, anatomy.lumen, numbers])
     if draws.chance(0.03):
         known = _uncropped(draws)
         image, maps = image * known, maps * known
@@ -50,8 +53,24 @@ def scout_example(rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Arr
     return compress(image, draws.log(0.5, 3)), shown * answer + (1 - shown) / len(SIZE_BINS)
 
 
+def _legible_image(draws: Draws, anatomy: Anatomy, membrane: Array) -> Array:
+    """The first of a few tries in which the membranes can be made out, or else the last."""
+    dye, near = stain(draws, anatomy), anatomy.inside > -1
+    walls = (membrane - blur(membrane, [2.5] * 3))[near]
+    for _ in range(3):
+        image = photograph(draws, dye, anatomy.size, anatomy.kind in THICK)
+        light = compress(image)
+        detail = (blur(light, [0.7] * 3) - blur(light, [2.5] * 3))[near]
+        if detail @ walls > LEGIBLE * np.linalg.norm(detail) * np.linalg.norm(walls):
+            break
+    return image
+
+
 def _empty_image(draws: Draws, size: float) -> Array:
-    """Only a faint, uneven glow and its noise."""
+    """Only a faint, uneven glow and its noise, or the specks that subtracting it leaves."""
+    if draws.chance(0.4):
+        specks = draws.specks(draws.log(1e-6, 1e-3), draws.log(0.3, 1)).clip(0, 3)
+        return np.asarray(specks + draws.maybe(0.4, 0, 0.02) * draws.rng.random(draws.shape))
     glow = draws.log(0.0005, 0.1) * draws.patches(draws.log(12, 60), draws.uniform(0, 0.8))
     return compress(photograph(draws, glow, size), draws.log(0.1, 2))
 

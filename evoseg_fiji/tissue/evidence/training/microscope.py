@@ -28,6 +28,8 @@ def photograph(draws: Draws, dye: Array, size: float, thick: bool = False) -> Ar
         image -= draws.uniform(0.3, 0.9) * blur(image, sigmas)
         ringing = draws.uniform(0.3, 1)
         image = blur(image, [draws.uniform(0.3, 0.7), *[draws.uniform(0.6, 1.1)] * 2], ringing)
+        if draws.chance(0.5):  # slices that are dark beside a bright one
+            image += draws.uniform(0.3, 1.5) * (image - blur(image, [1, 0, 0]))
         image = image.clip(0)
     image = _processed(draws, image)
     pairs = zip(dye.shape, sides, strict=True)

@@ -46,7 +46,8 @@ def _doubled(features: Tensor) -> Tensor:
 class EvidenceNetwork(nn.Module):
     """A U-Net that gives the logits of membrane, depth, cell and lumen; that of outside is 0.
 
-    Its finest level has voxels twice as long as the image's, which makes it cheap.
+    Three more maps hold the way to the cell's centre, in units of `REACH`. Its finest level has
+    voxels twice as long as the image's, which makes it cheap.
     """
 
     def __init__(self) -> None:
@@ -57,14 +58,16 @@ class EvidenceNetwork(nn.Module):
             _layer(48, 64, 2, 2), *[_Residual(64) for _ in range(7)], nn.Conv3d(64, 48, 1)
         )
         self.middle_up = nn.Sequential(_Residual(48), _Residual(48), nn.Conv3d(48, 32, 1))
-        self.fine_up = nn.Sequential(_Residual(32), _Residual(32), nn.Conv3d(32, 4 * 8, 1))
+        self.fine_up = nn.Sequential(_Residual(32), _Residual(32), nn.Conv3d(32, 4 * 8 + 3, 1))
 
     def forward(self, image: Tensor) -> Tensor:
         fine = self.fine(_with_local_contrast(image))
         middle = self.middle(fine)
         middle = middle + functional.interpolate(self.coarse(middle), scale_factor=2)
         fine = fine + functional.interpolate(self.middle_up(middle), scale_factor=2)
-        return _doubled(self.fine_up(fine))
+        logits, offsets = self.fine_up(fine).split([4 * 8, 3], 1)
+        offsets = functional.interpolate(offsets / 4, scale_factor=2)
+        return torch.cat([_doubled(logits), offsets], 1)
 
 
 class ScoutNetwork(nn.Sequential):
@@ -87,11 +90,12 @@ class ScoutNetwork(nn.Sequential):
 
 def with_outside(logits: Tensor) -> Tensor:
     """The logits of cell, lumen and outside, from `EvidenceNetwork`'s output."""
-    return torch.cat([logits[:, 2:], torch.zeros_like(logits[:, :1])], 1)
+    return torch.cat([logits[:, 2:4], torch.zeros_like(logits[:, :1])], 1)
 
 
 class Probabilities(nn.Module):
     """Turns `EvidenceNetwork`'s output into maps from 0 to 1."""
 
     def forward(self, logits: Tensor) -> Tensor:
-        return torch.cat([logits[:, :2].sigmoid(), with_outside(logits).softmax(1)[:, :2]], 1)
+        classes, offsets = with_outside(logits).softmax(1), (logits[:, 4:] / 2 + 0.5).clamp(0, 1)
+        return torch.cat([logits[:, :2].sigmoid(), classes[:, :2], offsets], 1)

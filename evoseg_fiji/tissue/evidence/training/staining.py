@@ -14,6 +14,8 @@ def stain(draws: Draws, anatomy: Anatomy) -> Array:
     """The dye in each voxel: on membranes, inside cells, in the lumen and around the tissue."""
     count = max(anatomy.cells.max(), anatomy.neighbours.max()) + PIECES
     expression = draws.factors(count, draws.maybe(0.5, 0, 0.5))
+    # A few cells may be far brighter than the rest, and are no lumen for that.
+    expression[draws.rng.random(count) < draws.maybe(0.3, 0.02, 0.15)] *= draws.uniform(1.5, 3.5)
     tissue = anatomy.tissue
     lining = _lining(draws, anatomy)
     # The microvilli of a narrow lumen fill it, and show as one bright band.
@@ -35,6 +37,8 @@ def _lining(draws: Draws, anatomy: Anatomy) -> float:
     """The brightness of the apical membrane."""
     if anatomy.kind == "sheet":
         return 0.0 if draws.chance(0.3) else draws.log(0.15, 2.5)
+    if anatomy.kind == "cyst" and anatomy.lumen.sum() < anatomy.size**3:
+        return draws.log(1.4, 5)  # only this tells a small cavity from an inner cell
     return draws.log(0.9, 5) if draws.chance(0.85) else draws.log(0.2, 1.5)
 
 
@@ -74,19 +78,39 @@ def _membranes(draws: Draws, anatomy: Anatomy, expression: Array, lining: float)
 
 def _cytoplasm(draws: Draws, anatomy: Anatomy, expression: Array) -> Array:
     size, cells = anatomy.size, anatomy.cells
-    levels = draws.log(0.008, 0.3) * expression
+    levels = draws.log(0.008, 0.4) * expression
     levels *= draws.factors(len(levels), draws.uniform(0, 0.5))
     dye = levels[cells] * draws.patches(size * draws.log(0.08, 0.35), draws.uniform(0, 0.6))
-    if draws.chance(0.5):  # nuclei, darker or brighter, some with a stained envelope
-        smooth = blur(anatomy.depth, [0.08 * size] * 3)
-        rim = (smooth - draws.uniform(0.35, 0.6)) * 0.4 * size
-        dye *= 1 + (draws.uniform(-0.95, 0) + draws.maybe(0.25, 1, 2.5)) * (rim + 0.5).clip(0, 1)
-        dye += draws.maybe(0.25, 0.03, 0.25) * _ridge(rim, 0.5)
+    if draws.chance(0.6):  # nuclei, darker or brighter, some with a stained envelope
+        rim = _nuclei(draws, anatomy)
+        within, gains = (rim + 0.5).clip(0, 1), draws.factors(len(levels), 0.6)[cells]
+        dye *= 1 + (draws.uniform(-0.95, 0) + draws.maybe(0.25, 1, 2.5)) * within
+        dye += draws.maybe(0.12, 0.05, 0.6) * gains * within
+        envelope = _ridge(rim, 0.5 + draws.maybe(0.5, 0, 0.05) * size)
+        envelope *= draws.patches(0.3 * size, draws.uniform(0, 0.7))
+        dye += draws.maybe(0.35, 0.03, 0.3) * gains * envelope
     if draws.chance(0.6):  # vesicles, crowded in some cells
         crowding = draws.factors(len(levels), 0.7).clip(0, 2.5)[cells]
         specks = draws.specks(draws.log(0.5, 40) / size**3, size * draws.log(0.025, 0.06))
         dye += draws.log(0.1, 1.2) * crowding * specks
     return np.asarray(dye)
+
+
+def _nuclei(draws: Draws, anatomy: Anatomy) -> Array:
+    """The distance from each cell's nuclear envelope, which is positive inside it."""
+    size, cells = anatomy.size, anatomy.cells
+    if draws.chance(0.4):  # shaped like their cells
+        smooth = blur(anatomy.depth, [0.08 * size] * 3)
+        return np.asarray((smooth - draws.uniform(0.35, 0.6)) * 0.4 * size)
+    weights = (anatomy.depth**2).ravel()
+    totals, squared = np.bincount(cells.ravel(), weights) + 1e-6, np.float32(0)
+    for axis in np.indices(draws.shape, np.float32):
+        centres = np.bincount(cells.ravel(), weights * axis.ravel()) / totals
+        centres += size * draws.uniform(0, 0.12) * draws.normal(len(totals))
+        lengths = draws.factors(len(totals), 0.15)
+        squared = squared + ((axis - centres.astype(np.float32)[cells]) / lengths[cells]) ** 2
+    rim = size * draws.uniform(0.17, 0.4) - np.sqrt(squared)
+    return np.asarray(np.minimum(rim, anatomy.inside - 0.07 * size))
 
 
 def _lumen(draws: Draws, anatomy: Anatomy, lining: float) -> Array:
