@@ -13,7 +13,6 @@ from evoseg_fiji.core.progress import OnProgress, Progress, silent
 from evoseg_fiji.tissue.blocks.layout import count_blocks
 from evoseg_fiji.tissue.blocks.stages import BlockStages
 from evoseg_fiji.tissue.coverage import Coverage, find_coverage
-from evoseg_fiji.tissue.evidence.maps import find_evidence
 from evoseg_fiji.tissue.limits import check_scale
 from evoseg_fiji.tissue.measuring.agreement import compare_labels
 from evoseg_fiji.tissue.measuring.cells import measure_cells, with_measures
@@ -47,18 +46,12 @@ def survey_stack(
     seeds: Seeds | None = None,
     lumen: Array | None = None,
     *,
-    cell_size: float | None = None,
     resources: Resources | None = None,
     progress: OnProgress = silent,
 ) -> Survey:
     """Find the part of a stack that holds data and, unless the method is raw, its evidence.
 
-    Parameters
-    ----------
-    stack, settings, seeds, lumen, resources, progress
-        As for `segment_stack`.
-    cell_size
-        A typical cell's diameter in xy pixels, such as another frame's `record["cell_size"]`.
+    The arguments are those of `segment_stack`.
     """
     check_scale(stack.name, stack.data.shape, stack.z_scale)
     coverage, poll = find_coverage(stack, seeds), partial(progress, Progress("Finding membranes"))
@@ -67,9 +60,7 @@ def survey_stack(
     stack = coverage.crop(stack)
     evidence = None
     if settings.uses_network:
-        evidence = (
-            find_evidence(stack, cell_size, poll) if cell_size else evidence_to_scale(stack, poll)
-        )
+        evidence = evidence_to_scale(stack, poll)
         if (count := count_blocks(stack, evidence.cell_size, settings.block_cells)) > 1:
             where = resources or Resources()
             blocks = BlockStages.of(stack, evidence, count, seeds, lumen, where, progress)

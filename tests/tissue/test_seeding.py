@@ -12,7 +12,6 @@ from evoseg_fiji.io.seeds import read_seeds
 from evoseg_fiji.synthetic import make_tube
 from evoseg_fiji.tissue.evidence.maps import find_evidence
 from evoseg_fiji.tissue.evidence.scale import find_cell_size
-from evoseg_fiji.tissue.pipeline import survey_stack
 from evoseg_fiji.tissue.seeding.basins import descend
 from evoseg_fiji.tissue.seeding.partition import partition
 from evoseg_fiji.tissue.seeding.plain import _curvature, find_plain_seeds
@@ -111,7 +110,8 @@ def test_no_stretch_of_a_long_lumen_is_an_inner_cell(options):
 @pytest.mark.parametrize("error", [0.75, 1.33])
 def test_a_wrong_cell_size_is_borne(tube, error):
     size = error * find_cell_size(tube.stack)
-    seeds = survey_stack(tube.stack, SegmentSettings(), cell_size=size).stages.find_seeds(None)
+    stages = choose_stages(tube.stack, SegmentSettings(), find_evidence(tube.stack, size))
+    seeds = stages.find_seeds(None)
     assert sorted(labels_at(tube.truth, seeds)) == list(range(1, 25))
 
 

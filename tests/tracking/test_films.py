@@ -34,6 +34,15 @@ def test_a_film_is_searched_once_and_its_divisions_are_found(frames, film):
     assert len(film.tracks) == 14
 
 
+def test_the_scale_follows_cells_that_cleave():
+    frames = list(make_film(3, 8, divisions=56, cell_size=36))
+    film = evo.track([frame.stack for frame in frames], **QUICK)
+    first, _, last = film.record["by_frame"]
+    assert last["cell_size"] / first["cell_size"] == pytest.approx(0.5, abs=0.1)
+    assert last["genes"]["d0"] / first["genes"]["d0"] == pytest.approx(0.5, abs=0.1)
+    assert evo.compare(film.labels[2], frames[2].truth).cells > 0.8
+
+
 def test_a_fall_in_fitness_starts_a_new_search(frames, monkeypatch):
     monkeypatch.setattr(frames_module, "LEAST_FITNESS", 2)
     film = evo.track([frame.stack for frame in frames[:2]], **QUICK)

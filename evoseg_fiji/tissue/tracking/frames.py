@@ -5,8 +5,11 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from evoseg_fiji.core.model import Seeds, Stack
 from evoseg_fiji.core.progress import OnProgress, Progress
+from evoseg_fiji.evolution.genes import typeable
 from evoseg_fiji.tissue.measuring.cells import measure_cells
 from evoseg_fiji.tissue.model import Tissue
 from evoseg_fiji.tissue.pipeline import Survey, segment_stack, survey_stack
@@ -19,7 +22,7 @@ from evoseg_fiji.tissue.tracking.model import Frame, FrameStore
 
 LEAST_FITNESS = 0.9
 """Below this share of the last search's fitness, a frame is searched again."""
-_KEPT = ("genes", "fitness", "cell_size", "cells", "tissue", "validation")
+_KEPT = ("genes", "fitness", "cell_size", "seed_radius", "cells", "tissue", "validation")
 
 
 class _Draft(NamedTuple):
@@ -42,20 +45,18 @@ def segment_frames(
 ) -> None:
     """Add the frames that `store` lacks. `read` gives a frame's arguments for `segment_stack`.
 
-    Each frame takes the last one's cell size and genes, and is checked against its cells. At most
-    three frames are in memory.
+    Each frame takes the last one's genes, and is checked against its cells. At most three frames
+    are in memory.
     """
     drafts: dict[int, _Draft] = {}
     finished = lru_cache(2)(store.__getitem__)
     for number in range(len(store), count):
         report = _in_frame(progress, number, count)
         last = finished(number - 1).record if number else None
-        size = last["cell_size"] if last else None
         others = sorted(set(range(count)) - {number}, key=lambda k: (abs(k - number), k))[:2]
         for k in sorted({number, *others}):
             if k >= number and k not in drafts:
-                drafts[k] = _draft(read(k), settings, size, report)
-                size = drafts[k].survey.stages.cell_size
+                drafts[k] = _draft(read(k), settings, report)
 
         inputs, survey, seeds, sketch = drafts.pop(number)
         if sketch is not None and len(others) == 2 and "seeds" not in inputs:
@@ -69,14 +70,12 @@ def segment_frames(
 
         arguments: dict[str, Any] = {"seeds": seeds, **inputs, "survey": survey, "progress": report}
         segment = partial(_segment, **arguments, resources=resources)
-        store.append(_with_few_searches(segment, settings, last))
+        store.append(_with_few_searches(segment, settings, seeds, last))
 
 
-def _draft(
-    inputs: dict[str, Any], settings: SegmentSettings, size: float | None, progress: OnProgress
-) -> _Draft:
+def _draft(inputs: dict[str, Any], settings: SegmentSettings, progress: OnProgress) -> _Draft:
     stack, seeds, lumen = inputs["stack"], inputs.get("seeds"), inputs.get("lumen")
-    survey = survey_stack(stack, settings, seeds, lumen, cell_size=size, progress=progress)
+    survey = survey_stack(stack, settings, seeds, lumen, progress=progress)
     coverage, stages = survey
     if seeds is not None:
         return _Draft(inputs, survey, seeds, None)
@@ -87,10 +86,16 @@ def _draft(
 
 
 def _with_few_searches(
-    segment: Callable[..., Tissue], settings: SegmentSettings, last: dict[str, Any] | None
+    segment: Callable[..., Tissue],
+    settings: SegmentSettings,
+    seeds: Seeds,
+    last: dict[str, Any] | None,
 ) -> Frame:
-    """The `last` frame's genes serve until the fitness falls."""
-    tissue = segment(settings=replace(settings, **last["genes"]) if last else settings)
+    """The `last` frame's genes serve until the fitness falls. D_0 follows the cells' size."""
+    genes = dict(last["genes"]) if last else {}
+    if last and settings.d0 is None and not np.isnan(seeds.radii).all():
+        genes["d0"] = typeable(genes["d0"] * np.nanmedian(seeds.radii) / last["seed_radius"])
+    tissue = segment(settings=replace(settings, **genes))
     expected = last["expected_fitness"] if last else 0
     searched = not last or tissue.record["fitness"] < LEAST_FITNESS * expected
     if last and searched:

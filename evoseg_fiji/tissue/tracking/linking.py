@@ -17,7 +17,7 @@ from evoseg_fiji.tissue.tracking.model import FrameStore, LazyFrames, Tracked
 def link_frames(frames: FrameStore, progress: OnProgress = silent) -> Tracked:
     """Follow the cells through all stored frames. The result's labels are read from the store."""
     lineage, first = Lineage(), frames[0]
-    size = typical_width(first.labels)
+    size = min(typical_width(frame.labels) for frame in (first, frames[len(frames) - 1]))
     names: list[dict[int, int]] = []
     cells, contacts, records = [], [], []
     for number in range(len(frames)):
