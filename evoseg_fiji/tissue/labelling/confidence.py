@@ -8,7 +8,7 @@ from evoseg_fiji.tissue.evidence.maps import Evidence
 from evoseg_fiji.tissue.seeding.graph import RegionGraph
 from evoseg_fiji.tissue.seeding.partition import JUDGE
 
-DOUBTFUL = 0.9
+DOUBTFUL = 0.95
 """Cells with a lower confidence are flagged."""
 AGREED = 0.75
 """The Jaccard index of a sound cell's surface and basin is at least this."""
