@@ -24,10 +24,8 @@ LEAST_SHARE, LEAST_VOXELS = 0.003, 500
 """A tissue with less likely lumen is solid. The voxels are a quarter of a typical cell."""
 INNER_CELLS = 0.02
 """In a tube or cyst, at most one cell and this share of the rest do not reach the outside."""
-OPEN = 0.29
-"""A cavity has at least this share of its volume clear of membrane."""
 BRIGHT_LINING = 0.2
-"""Walls that are this much brighter than the cells', in log units, are a sign of lumen."""
+"""A basin amid most of the cells is lumen if its walls are this much brighter, in log units."""
 ALIKE = 0.12
 """Walls or contents that differ by less, in log units, look the same."""
 NARROWEST = 3.0
@@ -164,7 +162,7 @@ def _inner_cells(piece: _Piece) -> Array:
         for values in (np.log(volumes.clip(1)), lining, content)
     )
     alike = (size < np.log(2)) & (abs(lining) < ALIKE)
-    alike &= content > -ALIKE - np.median(abs(content[volumes > 0]))
+    alike &= abs(content) < ALIKE + np.median(abs(content[volumes > 0]))
     return np.asarray(alike & (piece.means(piece.chance, clear) > HINT))
 
 
@@ -183,18 +181,14 @@ def _cavities(piece: _Piece, seeded: int) -> tuple[Array, bool]:
     size = volumes / np.median(volumes[cells])
     inner = np.count_nonzero(cells & ~exposed & (size > 0.5))
     layered = inner <= 1 + INNER_CELLS * cells.sum()
-    cavities, whole = chance > LIKELY, np.zeros(len(size), bool)
-    lining = piece.linings()
-    lined = lining > np.median(lining[cells]) + BRIGHT_LINING
-    if layered:
-        central = np.bincount(contacts(piece.basins)[0], minlength=len(size)) > cells.sum() / 2
-        whole = ~exposed & lined & central
-    else:  # among other inner cells, one of the usual size and brightness is a cell
-        cavities &= exposed | lined | (size > 2)
-    is_open = piece.means(piece.membrane < 127, within) > OPEN
     # A basin can hold a cell as well as a lumen, where the wall between them was not seen.
-    seen = (cavities & unseeded & is_open)[piece.basins] & dilated(piece.chance > LIKELY, 3)
-    return seen | (whole & unseeded & is_open)[piece.basins], bool(layered)
+    found = ((chance > LIKELY) & unseeded)[piece.basins] & dilated(piece.chance > LIKELY, 3)
+    if layered:
+        lining = piece.linings()
+        lined = lining > np.median(lining[cells]) + BRIGHT_LINING
+        central = np.bincount(contacts(piece.basins)[0], minlength=len(size)) > cells.sum() / 2
+        found |= (~exposed & lined & central & unseeded)[piece.basins]
+    return found, bool(layered)
 
 
 def _with_collapsed(piece: _Piece, cavities: Array) -> Array:
