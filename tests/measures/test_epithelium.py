@@ -151,6 +151,20 @@ def test_a_dab_does_not_leak_through_a_hole_in_a_sheet(hole):
     assert cells[cells.interior]["apical_area_px2"].median() == pytest.approx(144, rel=0.02)
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_dab_marks_a_side_that_is_thin_in_places(axis):
+    centres = np.argwhere(np.ones((6, 6))) * 12 + 5.6
+    labels = np.pad(sheet(centres, centres)[0], ((0, 10), (0, 0), (0, 0)))
+    labels[:, 30:33, 30:33] = 0
+    labels[:, :, 24:48] = np.roll(labels[:, :, 24:48], -3, 0)
+    dab, blank = np.zeros((2, 40, 72, 72), bool)
+    dab[3, 60, 60] = blank[:2] = True
+    labels = np.pad(labels, ((2, 0), (0, 0), (0, 0)))
+    labels, dab, blank = (np.moveaxis(values, 0, axis) for values in (labels, dab, blank))
+    cells = measure_cells(Stack(labels, 1), lumen=dab, no_data=blank).cells
+    assert cells["height_px"].notna().all()
+
+
 def test_a_dab_in_blank_slices_marks_the_side_below_them():
     centres = np.argwhere(np.ones((6, 6))) * 12 + 5.6
     labels, _ = sheet(centres, centres)

@@ -19,8 +19,6 @@ ENCLOSED, EXPOSED = 7, 2
 """Of the 13 lines through a voxel, at least and at most so many end in tissue both ways."""
 SMALLEST_PIECE = 0.05
 """A cavity with less than this share of the largest one's volume is not lumen."""
-HOLES = (0.25, 0.6)
-"""In cell diameters, the radii of a gap between cells and of a missing cell."""
 CLEARLY_FEWER = 0.9
 """An open lumen is preferred if a closed one leaves less than this share as many cells spanning."""
 
@@ -104,23 +102,27 @@ def find_sides(
     count, sides = complete(closed)
     others: Iterable[Array] = [opened]
     if mask is not None:
-        lengths = np.multiply(steps, labels.spacing) / diameter
-        others = chain(others, _beyond_holes(empty | given, given, lengths))
+        lengths = np.multiply(steps, labels.spacing)
+        others = chain(others, _sheet_sides(cells > 0, empty | given, given, lengths))
     enough = CLEARLY_FEWER * np.count_nonzero(pd.unique(cells.ravel()))
     for lumen in others if count < enough else ():
         if count < CLEARLY_FEWER * (other := complete(lumen))[0]:
             count, sides = other
-        if count > enough / 2:
+        if count >= enough:
             break
     return Sides(sides, steps, diameter, count)
 
 
-def _beyond_holes(space: Array, given: Array, lengths: Array) -> Iterator[Array]:
-    """The part of `space` on the `given` side of a sheet, if holes of each width are its limit."""
-    depth = ndimage.distance_transform_edt(space, lengths)
-    for radius in HOLES:
-        basins = watershed(-depth, ndimage.label(depth > radius)[0], mask=space)
-        yield np.isin(basins, np.setdiff1d(basins[given], [0]))
+def _sheet_sides(solid: Array, space: Array, given: Array, lengths: Array) -> Iterator[Array]:
+    """The part of `space` on the `given` side of a sheet that lies across z, then y, then x.
+
+    The two sides meet where the sheet's holes are narrowest.
+    """
+    depth = ndimage.distance_transform_edt(~solid, lengths)
+    for across in np.eye(3, dtype=int):
+        behind, before = (_shadow(solid, tuple(way)) for way in (across, -across))
+        sides = watershed(-depth, (behind & ~before) + 2 * (before & ~behind), mask=space)
+        yield sides == np.bincount(sides[given], minlength=3)[1:].argmax() + 1
 
 
 def _enclosure(solid: Array) -> Array:
