@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from scipy.spatial import cKDTree
+from skimage.segmentation import find_boundaries
 
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.core.model import Seeds, Stack
@@ -163,6 +164,16 @@ def test_with_nuclei_a_cell_is_what_holds_one(tube):
     nuclei = ndimage.gaussian_filter(nuclei, 3 / np.array(tube.stack.spacing))
     nuclei = np.random.default_rng(0).poisson(3 + 40 * nuclei / nuclei.max())
     assert sorted(labels_at(tube.truth, find_seeds(tube.stack, nuclei))) == list(range(1, 22))
+
+
+def test_a_large_hollow_nucleus_gets_one_seed(tube):
+    inner = tube.truth * ~find_boundaries(tube.truth)
+    depth = ndimage.distance_transform_edt(inner, tube.stack.spacing)
+    depth /= np.r_[1, ndimage.maximum(depth, tube.truth, range(1, 25))][tube.truth]
+    rng = np.random.default_rng(0)
+    mottle = ndimage.gaussian_filter(rng.normal(size=depth.shape), 1)
+    nuclei = rng.poisson(100 + 60 * (abs(depth - 0.5) < 0.2) * np.exp(0.5 * mottle / mottle.std()))
+    assert sorted(labels_at(tube.truth, find_seeds(tube.stack, nuclei))) == list(range(1, 25))
 
 
 def test_sizing_fills_only_the_missing_radii(tube):

@@ -138,7 +138,7 @@ def _doubles(evidence: Evidence, seeds: Seeds, labels: Array, contacts: RegionGr
 def _from_nuclei(evidence: Evidence, stack: Stack, nuclei: Array, judge: Judge) -> Seeds:
     if nuclei.shape != stack.data.shape:
         raise InputError("The nuclear channel must have the shape of the membrane channel.")
-    centres, brightness = find_nuclei(nuclei, evidence.grid)
+    centres, brightness = find_nuclei(nuclei, evidence)
     in_tissue = evidence.cell[tuple(evidence.voxels(centres).T)] > 127
     centres = centres[in_tissue | (brightness > CLEAR_NUCLEUS)]
     seeds = Seeds(centres, np.full(len(centres), np.nan))
