@@ -155,7 +155,7 @@ def segment_stack(
     measures = measure_cells(
         replace(stack, data=labels),
         lumen=lumen,
-        lumen_doubt=lumen_doubt if lumen is None else 0,
+        lumen_doubt=lumen_doubt,
         no_data=no_data,
         channels=channels,
     )

@@ -225,6 +225,14 @@ def test_a_lumen_mask_keeps_the_cells_out(tube, result):
     assert kept.record["tissue"]["single_layer"]
 
 
+def test_coarse_slices_give_no_scutoid_share_even_with_a_mask():
+    tube = make_tube(20, cell_size=22, z_scale=5.5)
+    result = evo.segment(tube.stack, lumen=tube.lumen, d0=2, pressure=0.02, range=4, steps=100)
+    result.delete(3)
+    assert result.record["tissue"]["lumen_doubtful"]
+    assert result.record["tissue"]["scutoid_share"] is None
+
+
 def test_a_seed_that_vanishes_keeps_its_row(tube):
     seeds = Seeds(tube.seeds.centres, np.where(np.arange(8) == 3, 0.3, tube.seeds.radii))
     cells = evo.segment(tube.stack, seeds, raw=True, d0=1.2, pressure=0.02, range=5).cells

@@ -128,7 +128,8 @@ def measure_cells(
     if doubt:
         notes.append(
             f"The lumen is doubtful, because {doubt}. Scutoids and transitions are left out; "
-            "check the apical measures, or mark the lumen with --lumen."
+            "check the apical measures. Marking the lumen with --lumen helps, if the cells are "
+            "at least six slices deep."
         )
     return tabulate(cells, survey.pairs(seen), survey, bool(doubt), notes)
 

@@ -68,7 +68,7 @@ def remeasure(
     diameter = typical_diameter(voxels, labels.z_scale)
     gained = abs(voxels.sum() - old["voxels"].sum()) * labels.z_scale
     nearby = replace(labels, data=labels.data[widened(box, diameter / np.array(labels.spacing))])
-    if lumen is None and any(UNCLEAR in note for note in previous.tissue["notes"]):
+    if any(UNCLEAR in note for note in previous.tissue["notes"]):
         lumen_doubt = 1.0
     mask, layer = lumen_mask(lumen, lumen_given, labels.data), previous.tissue["single_layer"]
     given = lumen_given and mask is not None
