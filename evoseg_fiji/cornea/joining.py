@@ -9,7 +9,7 @@ from evoseg_fiji.cornea.mosaic import FEWEST_CELLS, areas_of
 _WEAK = 0.38  # of the height of the two regions' other borders, at the usual variation
 _USUAL_VARIATION = 0.28  # the coefficient of variation of a healthy cornea's cell areas
 _STRONG = 0.75  # a border that is kept at any variation
-_TWO_CELLS = 1.9  # regions that are expected to hold this many cells together stay apart
+_TWO_CELLS = 2.0  # regions that are expected to hold this many cells together stay apart
 _SPECK = 0.7  # a region that is expected to hold less of a cell says nothing of the cells' sizes
 
 

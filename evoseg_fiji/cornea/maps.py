@@ -1,4 +1,4 @@
-"""What the border network sees in an image, read at two scales and orientations."""
+"""What the border network sees in an image."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,15 +12,17 @@ from evoseg_fiji.cornea.mosaic import FEWEST_CELLS
 from evoseg_fiji.cornea.network import BORDERS, CENTRE_MASS, fitted_shape, resize, resize_nearest
 from evoseg_fiji.networks.inference import predict
 
-CELL_WIDTH = 17.5
+CELL_WIDTH = 17.0
 """The scale of the maps, in pixels."""
 
-_READINGS = ((14.5, 0), (17.0, 1))  # the cell width shown to the network, and quarter turns
+_FIRST, _SECOND = (CELL_WIDTH, 0), (14.5, 1)  # the cell width that is shown, and quarter turns
+_MOSTLY, _SURE = 0.75, 0.8  # one reading is enough if this share of the image is this clear
 _NARROWEST = 7.0  # pixels: narrower cells have no borders left to enlarge
 _MOST_PIXELS = 24e6  # enlarging stops here, to bound memory
 _MOST_TRIES = 3
 _NEAR_ENOUGH = 0.05
-_PEAK = 0.12  # the least chance of a cell's centre that starts a region
+_CROWDED = 2.5  # times the density that a reading is for
+_PEAK = 0.1  # the least chance of a cell's centre that starts a region
 _APART = 7  # pixels: the square within which only the highest peak counts
 
 
@@ -42,16 +44,11 @@ class Maps:
 
     def cell_width(self, pixels: int, fewest: int = FEWEST_CELLS) -> float | None:
         """Of the clear cells in an image of this many pixels, if there are at least `fewest`."""
-        if np.count_nonzero(at(self.clarity, self.centres) > CLEAR) < fewest:
-            return None
-        # In unclear parts the network sees cells of the width that it expects, so they count less.
-        weights = np.maximum(self.clarity - CLEAR, 0)
-        cells = np.average(resize(self.expected, weights.shape), weights=weights)
-        return float(np.sqrt(pixels / self.expected.size / cells))
+        return _cell_width(self.expected, self.clarity, pixels, fewest)
 
 
 def read_maps(image: Array, cell_width: float, poll: Callable[[], None] = lambda: None) -> Maps:
-    """The mean of the network's readings of an image.
+    """The network's reading of an image, or the mean of two if the first leaves doubt.
 
     Parameters
     ----------
@@ -64,32 +61,56 @@ def read_maps(image: Array, cell_width: float, poll: Callable[[], None] = lambda
         Called now and then. It may raise to cancel.
     """
     for _ in range(_MOST_TRIES):
-        maps = _read_at(image, cell_width, poll)
-        ratio = (maps.cell_width(image.size) or cell_width) / cell_width
+        maps = np.zeros((4, *_shape_for(image, cell_width)), np.float32)
+        _add_reading(maps, image, *_FIRST, poll)
+        clarity = _clarity(maps[0])
+        ratio = (_cell_width(maps[3], clarity, image.size) or cell_width) / cell_width
         if abs(np.log(ratio)) < _NEAR_ENOUGH:
             break
         cell_width *= ratio**1.5  # the network leans towards the width that it expects
-    return maps
-
-
-def _read_at(image: Array, cell_width: float, poll: Callable[[], None]) -> Maps:
-    zoom = CELL_WIDTH / max(cell_width, _NARROWEST)
-    zoom = min(zoom, max(1, (_MOST_PIXELS / image.size) ** 0.5))
-    shape = fitted_shape(image.shape, zoom)
-    mean = np.zeros((4, *shape), np.float32)
-    for width, turns in _READINGS:
-        shown = np.rot90(resize(image, fitted_shape(shape, width / CELL_WIDTH)), turns)
-        for index, turned in enumerate(predict(BORDERS, shown, poll)):
-            one = resize(np.rot90(turned, -turns), shape)
-            mean[index] += one / len(_READINGS)
-            if index == 1:
-                mean[3] += one * (shown.size / one.size / CENTRE_MASS / len(_READINGS))
-        del shown, turned, one  # hundreds of megabytes, for a large image
-    border, centre, bareness, expected = mean
-    clarity = _clarity(border)
+    if np.count_nonzero(clarity > _SURE) <= _MOSTLY * clarity.size:
+        _add_reading(maps, image, *_SECOND, poll)
+        maps /= 2
+        clarity = _clarity(maps[0])
+    border, centre, bareness, expected = maps
     height = (border - centre + 1) / 2
-    bareness = resize(bareness, clarity.shape)
-    return Maps(height, expected.copy(), clarity, bareness, _peaks(centre))
+    return Maps(height, expected.copy(), clarity, resize(bareness, clarity.shape), _peaks(centre))
+
+
+def _shape_for(image: Array, cell_width: float) -> tuple[int, ...]:
+    zoom = CELL_WIDTH / max(cell_width, _NARROWEST)
+    return fitted_shape(image.shape, min(zoom, max(1, (_MOST_PIXELS / image.size) ** 0.5)))
+
+
+def _add_reading(
+    maps: Array, image: Array, width: float, turns: int, poll: Callable[[], None]
+) -> None:
+    """Add to the maps of borders, centres, bare patches and expected cells, in place."""
+    shape = maps.shape[1:]
+    shown = np.rot90(resize(image, fitted_shape(shape, width / CELL_WIDTH)), turns)
+    for index, turned in enumerate(predict(BORDERS, shown, poll)):
+        one = resize(np.rot90(turned, -turns), shape)
+        maps[index] += one
+        if index == 1:
+            maps[3] += one * (shown.size / one.size / CENTRE_MASS)
+
+
+def _cell_width(
+    expected: Array, clarity: Array, pixels: int, fewest: int = FEWEST_CELLS
+) -> float | None:
+    cells = resize(expected, clarity.shape) * (expected.size / clarity.size)
+    # In unclear parts the network sees cells of the width that it expects, so they count less.
+    weights = np.maximum(clarity - CLEAR, 0)
+    weights[_too_small(expected, clarity.shape)] = 0
+    if cells[weights > 0].sum() < fewest:
+        return None
+    return float(np.sqrt(pixels / clarity.size / np.average(cells, weights=weights)))
+
+
+def _too_small(expected: Array, shape: tuple[int, ...]) -> Array:
+    """Where the cells are of a second, much smaller size than the one that a reading is for."""
+    density = ndimage.gaussian_filter(resize(expected, shape), 3) * CELL_WIDTH**2
+    return np.asarray(density > _CROWDED)
 
 
 def clearer_of(fine: Maps, coarse: Maps) -> Maps:
@@ -97,6 +118,7 @@ def clearer_of(fine: Maps, coarse: Maps) -> Maps:
     shape = fine.clarity.shape
     clarity, bareness = (resize(v, shape) for v in (coarse.clarity, coarse.bareness))
     better = ndimage.gaussian_filter(clarity - fine.clarity, 4) > 0
+    better &= ~resize_nearest(_too_small(coarse.expected, coarse.clarity.shape), shape)
     centres = [fine.centres[~at(better, fine.centres)], coarse.centres[at(better, coarse.centres)]]
     height, expected = (resize(v, fine.height.shape) for v in (coarse.height, coarse.expected))
     use_coarse = resize_nearest(better, height.shape)
