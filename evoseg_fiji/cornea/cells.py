@@ -58,7 +58,7 @@ def find_cells(image: Array, maps: Maps, guttae: Array) -> Mosaic:
     sharp = resize_nearest(focus.sharp, image.shape) | counted[regions]
     guttae = guttae & ~counted[regions]
     no_cells = resize_nearest(focus.bare, image.shape) | (guttae & sharp)
-    return Mosaic(regions, counted, sharp, no_cells, guttae)
+    return Mosaic(regions, counted, sharp, no_cells, guttae, expected_in(regions, maps, count))
 
 
 def _means(values: Array, regions: Array, count: int) -> Array:

@@ -75,6 +75,8 @@ def edit(
     tally = {"added": added, "removed": removed, "ignored": ignored}
     new = (edited & counted)[regions]
     sharp, bare = mosaic.sharp | new, mosaic.bare & ~new
+    if mosaic.expected is not None:  # a person's cell is one cell
+        mosaic = replace(mosaic, expected=np.r_[mosaic.expected, np.ones(edited.sum())])
     return replace(mosaic, regions=regions, counted=counted, sharp=sharp, bare=bare), edited, tally
 
 

@@ -36,5 +36,7 @@ class Field:
     """All cells as they were found, counted or not. Edits leave it alone."""
     guttae: Array | None = None
     """Where guttae are, inside the sharp area or outside it."""
+    expected: Array | None = None
+    """For each number in `regions`, how many cells the border network expects there."""
     undo_stack: UndoStack = field(default_factory=UndoStack)
     """The way back from each edit."""

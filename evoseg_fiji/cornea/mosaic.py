@@ -24,6 +24,8 @@ class Mosaic:
     """The part of the sharp area that has no cells: bare patches and guttae."""
     guttae: Array | None = None
     """Where guttae are, inside the sharp area or outside it."""
+    expected: Array | None = None
+    """For each region number, how many cells the border network expects in it."""
 
     @property
     def labels(self) -> Array:
@@ -46,7 +48,10 @@ class Mosaic:
         """The same regions, with the numbers from 1 on given to the counted cells."""
         order = np.r_[0, 1 + np.argsort(~self.counted[1:], kind="stable")]
         numbers = np.argsort(order).astype(np.int32)
-        return replace(self, regions=numbers[self.regions], counted=self.counted[order])
+        expected = None if self.expected is None else self.expected[order]
+        return replace(
+            self, regions=numbers[self.regions], counted=self.counted[order], expected=expected
+        )
 
 
 def areas_of(regions: Array, count: int = 0) -> Array:

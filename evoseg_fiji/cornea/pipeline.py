@@ -18,7 +18,7 @@ from evoseg_fiji.cornea.edits import edit
 from evoseg_fiji.cornea.field import Field
 from evoseg_fiji.cornea.guttae import find_guttae
 from evoseg_fiji.cornea.indices import field_indices
-from evoseg_fiji.cornea.maps import clearer_of, read_maps
+from evoseg_fiji.cornea.maps import clearer_of, expected_in, read_maps
 from evoseg_fiji.cornea.mosaic import Mosaic
 from evoseg_fiji.cornea.polygons import fit_polygons
 from evoseg_fiji.cornea.reference import compare_corners
@@ -108,6 +108,7 @@ def analyze_field(
         history=history_table(fit),
         regions=mosaic.regions,
         guttae=mosaic.guttae,
+        expected=mosaic.expected,
     )
 
 
@@ -145,9 +146,10 @@ def find_mosaic(
     if not mosaic.counted.any():
         return mosaic, facts
     facts["borders"] = "bright" if found.bright_borders else "dark"
-    facts["outlining_error_percent"] = outlining_error(mosaic, maps)
+    facts["outlining_error_percent"] = outlining_error(mosaic)
     if settings.preset == "paper":
-        return _by_the_paper(image, wanted, settings.paper, mosaic, facts)
+        mosaic, facts = _by_the_paper(image, wanted, settings.paper, mosaic, facts)
+        mosaic = replace(mosaic, expected=expected_in(mosaic.regions, maps, len(mosaic.counted)))
     return mosaic, facts
 
 

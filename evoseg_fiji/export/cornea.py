@@ -19,7 +19,7 @@ from evoseg_fiji.io.planes import Plane, read_plane
 from evoseg_fiji.io.rois import polygon_roi, read_rois, roi_points, write_rois
 from evoseg_fiji.io.source import with_series
 
-_MAPS = ("sharp", "bare", "regions", "guttae")
+_MAPS = ("sharp", "bare", "regions", "guttae", "expected")
 _HISTORY = ["generation", "mean_fitness", "low_fitness", "high_fitness"]
 
 

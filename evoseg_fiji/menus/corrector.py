@@ -12,6 +12,7 @@ from evoseg_fiji.api.loading import load
 from evoseg_fiji.batch.failures import explain
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.cornea.field import Field
+from evoseg_fiji.cornea.uncertainty import doubtful_cells
 from evoseg_fiji.export.report.cornea import write_field_report
 from evoseg_fiji.export.report.segmentation import write_segmentation_report
 from evoseg_fiji.export.state import MissingImage
@@ -257,9 +258,8 @@ class Corrector:
     def _cells(self) -> pd.DataFrame:
         """The label and the status, then two measures."""
         cells: pd.DataFrame = self._result.cells
-        if "status" not in cells:  # halves of a cornea's cell, or two cells as one
-            is_usual = (cells["area_px"] / cells["area_px"].median()).between(0.5, 2)
-            cells = cells.assign(status=np.where(is_usual, "ok", "doubtful"))
+        if isinstance(self._result, Field):
+            cells = cells.assign(status=np.where(doubtful_cells(self._result), "doubtful", "ok"))
         table = pd.DataFrame({"Cell": cells["label"], "Status": cells["status"]})
         for name in [name for name in _COLUMNS if name in cells and cells[name].notna().any()][:2]:
             heading, form = _COLUMNS[name]

@@ -3,12 +3,13 @@
     python tests/benchmarks/cornea_accuracy.py [PART ...]
 
 The parts are sets, causes, doubtful, paper, clinical, dots, changes and generated. With no
-argument all run, which takes about five minutes on one core.
+argument all run, which takes about three minutes on one core.
 """
 
 import runpy
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -17,11 +18,9 @@ import pandas as pd
 from scipy import ndimage
 
 from evoseg_fiji import analyze_cornea
-from evoseg_fiji.cornea.cells import find_cells
-from evoseg_fiji.cornea.maps import read_maps
 from evoseg_fiji.cornea.network import resize
 from evoseg_fiji.cornea.settings import CorneaPaperSettings, Weighting
-from evoseg_fiji.cornea.survey import intensity, stretch, survey
+from evoseg_fiji.cornea.survey import intensity
 from evoseg_fiji.cornea.synthetic import make_cornea
 from evoseg_fiji.cornea.uncertainty import doubtful_cells
 from evoseg_fiji.io.folders import list_images
@@ -85,22 +84,22 @@ def causes():
 
 
 def doubtful():
-    """Whether the cells that widen the interval are the wrong ones, on the held-out images."""
+    """Whether the cells that Fiji shows as doubtful are the wrong ones, on the held-out images."""
     tally = Counter()
     for name in HEALTHY + OTHERS:
         for image, truth in list(outlined(name))[HELD_OUT]:
-            found = survey(stretch(image))
-            dark = 1 - stretch(image) if found.bright_borders else stretch(image)
-            maps = read_maps(dark, found.cell_width)
-            mosaic = find_cells(dark, maps, dark < 0)
-            labels = SCORER["without_slivers"](mosaic.labels, truth)
-            right, doubted = (
-                SCORER["partners"](labels, truth).values(),
-                doubtful_cells(mosaic, maps),
+            field = analyze_cornea(image, generations=1)
+            judged = field.cells["label"].isin(
+                np.unique(SCORER["without_slivers"](field.labels, truth))
             )
-            tally.update((k in right, bool(doubted[k])) for k in np.unique(labels)[1:].tolist())
-    for kind, right in (("right", True), ("wrong", False)):
-        print(f"{kind} cells: {tally[right, True]} doubtful, {tally[right, False]} not")
+            right = field.cells["label"].isin(SCORER["partners"](field.labels, truth).values())
+            for rule, known in (("all", field), ("size alone", replace(field, expected=None))):
+                marks = zip(right[judged], doubtful_cells(known)[judged], strict=True)
+                tally.update((rule, *mark) for mark in marks)
+    for rule in ("all", "size alone"):
+        for kind, right in (("right", True), ("wrong", False)):
+            marked, others = tally[rule, right, True], tally[rule, right, False]
+            print(f"{rule}: {marked} of {marked + others} {kind} cells are doubtful")
 
 
 def paper():

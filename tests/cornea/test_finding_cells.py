@@ -12,7 +12,7 @@ from evoseg_fiji.cornea import network
 from evoseg_fiji.cornea.cells import find_cells
 from evoseg_fiji.cornea.flood import flood
 from evoseg_fiji.cornea.joining import join_parts
-from evoseg_fiji.cornea.maps import expected_in, read_maps
+from evoseg_fiji.cornea.maps import read_maps
 from evoseg_fiji.cornea.survey import intensity
 from evoseg_fiji.cornea.synthetic import make_cornea
 from evoseg_fiji.cornea.uncertainty import outlining_error
@@ -72,6 +72,28 @@ def test_bare_patches_are_measured_and_lower_only_the_second_density(radius, lev
     assert record["density_with_bare"] == pytest.approx(2500 * (1 - bare), rel=0.04)
 
 
+def test_dead_cells_that_are_dark_within_their_outline_are_bare():
+    cornea = make_cornea(2500, shape=(300, 300))
+    dead = np.isin(cornea.truth, cornea.truth[50:250:50, 50:250:50])
+    result = analyse(cornea.image * (1 - 0.7 * ndimage.gaussian_filter(dead * 1.0, 1)))
+    assert (result.labels[dead] > 0).mean() < 0.15
+    assert result.record["bare_percent"] == pytest.approx(100 * dead.mean(), abs=2.5)
+
+
+@pytest.mark.parametrize(("noise", "readings"), [(0, 1), (0.45, 2)])
+def test_only_an_unclear_image_is_read_twice(cornea, monkeypatch, noise, readings):
+    shown = []
+
+    def watched(network, image, poll):
+        shown.append(image.shape)
+        return predict(network, image, poll)
+
+    monkeypatch.setattr("evoseg_fiji.cornea.maps.predict", watched)
+    grain = np.random.default_rng(0).normal(0, noise, cornea.image.shape)
+    read_maps(np.float32(cornea.image / 255 + grain), 20)
+    assert len(shown) == readings
+
+
 def test_an_uneven_field_has_a_wider_interval():
     def record(densities):
         parts = [
@@ -86,11 +108,13 @@ def test_an_uneven_field_has_a_wider_interval():
     assert high / low > 1.2
 
 
-def test_cells_of_two_sizes_are_all_counted():
-    parts = [make_cornea(density, shape=(360, 280)) for density in (3200, 450)]
+@pytest.mark.parametrize("densities", [(3200, 450), (2500, 500)])
+def test_cells_of_two_sizes_are_all_counted(densities):
+    parts = [make_cornea(density, shape=(360, 280)) for density in densities]
     result = analyse(np.hstack([part.image for part in parts]))
     large = result.cells[result.cells["x_px"] > 310]
     assert len(large) > 15
+    assert (result.cells["x_px"] < 270).sum() > 0.075 * densities[0]
     assert 1e6 / large["area_px"].mean() == pytest.approx(parts[1].density, rel=0.12)
     assert result.density < 0.8 * parts[0].density
 
@@ -107,12 +131,11 @@ def test_one_cell_is_expected_in_each_outline_and_doubt_widens_the_interval(corn
     image = np.float32(cornea.image / 255)
     maps = read_maps(image, 20)
     mosaic = find_cells(image, maps, image < 0)
-    expected = expected_in(mosaic.regions, maps, len(mosaic.counted))
-    assert expected[mosaic.counted] == pytest.approx(1, abs=0.15)
-    unsure = maps.expected.copy()
+    assert mosaic.expected[mosaic.counted] == pytest.approx(1, abs=0.15)
+    unsure = mosaic.expected.copy()
     unsure[: len(unsure) // 4] *= 1.4
-    assert outlining_error(mosaic, maps) < 2
-    assert outlining_error(mosaic, replace(maps, expected=unsure)) > 8
+    assert outlining_error(mosaic) < 2
+    assert outlining_error(replace(mosaic, expected=unsure)) > 8
 
 
 @pytest.mark.parametrize(

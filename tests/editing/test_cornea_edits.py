@@ -7,6 +7,7 @@ from evoseg_fiji.core.regions import contacts
 from evoseg_fiji.cornea.edits import edit
 from evoseg_fiji.cornea.mosaic import Mosaic
 from evoseg_fiji.cornea.synthetic import make_cornea
+from evoseg_fiji.cornea.uncertainty import doubtful_cells
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,23 @@ def test_merged_cells_part_at_their_border(result, original, how):
     assert jaccard(result.labels == new, original.labels == b) > 0.85
     assert result.cells["label"][result.cells["added_by_user"]].tolist() == [new]
     assert_current(result)
+
+
+def test_doubt_follows_the_edits_and_is_saved(result, tmp_path):
+    def doubtful(field):
+        return set(field.cells["label"][doubtful_cells(field)])
+
+    before = doubtful(result)
+    first, second = contacts(result.labels)
+    areas = np.bincount(result.labels.ravel())
+    pair = np.argmin(areas[first] + areas[second])  # too small for its size to give it away
+    result.merge(int(first[pair]), int(second[pair]))
+    loaded = evo.load(result.save(tmp_path))
+    assert len(before) < 5 and first[pair] in doubtful(loaded)
+    loaded.expected = None  # as in older results
+    assert first[pair] not in doubtful(loaded)
+    result.undo()
+    assert doubtful(result) == before
 
 
 def test_a_deleted_cell_comes_back_whole_with_its_corners(result, original):
