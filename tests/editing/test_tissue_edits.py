@@ -9,7 +9,9 @@ from scipy import ndimage
 import evoseg_fiji as evo
 from evoseg_fiji.core.errors import InputError
 from evoseg_fiji.synthetic import make_tube
+from evoseg_fiji.tissue.editing import edits
 from evoseg_fiji.tissue.measuring.cells import UNCLEAR, measure_cells
+from evoseg_fiji.tissue.tracking.synthetic import make_film
 
 TUBE = make_tube(16, cell_size=16)
 
@@ -94,6 +96,17 @@ def test_a_person_may_split_where_there_is_no_membrane(result):
     assert result.labels[point(5)] == 5
     assert result.add(point(5)) == result.labels[point(5)]
     assert min(result.cells.set_index("label")["voxels"][[4, 5, 17, 18]]) > 100
+
+
+def test_an_added_cell_whose_surface_stalls_fills_its_hole_in_solid_tissue(monkeypatch):
+    frame = next(make_film(2, 20, seed=20))
+    result = evo.segment(frame.stack, d0=1.5, pressure=0.02, range=4, steps=150)
+    middle = tuple(np.argwhere(frame.truth).mean(0).round().astype(int))
+    cell = result.labels == result.labels[middle]
+    result.delete(int(result.labels[middle]))
+    monkeypatch.setattr(edits, "_founders", lambda params: [params._replace(pressure=-0.02)])
+    new = result.add(middle)
+    assert jaccard(result.labels == new, cell) > 0.95
 
 
 def test_a_cell_is_added_even_where_nothing_encloses_it(result, original):

@@ -127,6 +127,16 @@ class Crop:
         basins = watershed(self.guide.stack.data, self._binned(markers), mask=coarse)
         return np.asarray(np.where(markers > 0, markers, self._unbinned(basins)) * room)
 
+    def basin(self, room: Array, centre: Array) -> Array:
+        """The part of `room` that membranes and cells close off around `centre`, or none of it."""
+        free = self._binned(room) & (self.guide.stack.data <= np.mean(self._levels))
+        pockets = ndimage.label(free)[0]
+        own = free & (pockets == pockets[*(centre // self.guide.factors).astype(int)])
+        if self.cuts(own):
+            return np.zeros_like(room)
+        basin = self.flooded(self._unbinned(2 * free - own), self.thick(room, self.radius / 6)) == 1
+        return np.asarray(basin & (not self.cuts(basin)))
+
     def on_ridge(self, first: Array, second: Array) -> bool:
         """Whether two masks meet on a membrane, however faint."""
         data, reach = self.guide.stack.data, max(self.guide.spacing[1:]) / 2

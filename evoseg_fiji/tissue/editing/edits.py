@@ -23,6 +23,8 @@ OFFSPRING, GENERATIONS = 3, 2
 """The budget of `regrow`, after its four founders."""
 MUTATION = (0.15, 0.4, 0.3)
 """The standard deviations of the logarithms of d0, pressure and range."""
+STALLED = 0.8
+"""A surface that fills less of a closed space has stalled, and its cell gets the whole space."""
 
 
 def delete(tissue: Tissue, label: int) -> Patch:
@@ -61,9 +63,13 @@ def add(tissue: Tissue, point: Array, new: int, excluded: Array | None = None) -
     for margin in (5, 10):
         crop = _crop(tissue, tuple(slice(at, at + 1) for at in point), margin)
         at, room = point - crop.origin, (crop.labels == 0) & ~_mask(crop, excluded, point)
-        cell = _fittest(crop, crop.seed(room, at), room, _founders(tissue.params))
+        seed = crop.seed(room, at)
+        cell = _fittest(crop, seed, room, _founders(tissue.params))
         if not crop.cuts(cell):
             break
+    if not tissue.record["tissue"]["single_layer"]:  # there, the space may open into the lumen
+        basin = crop.basin(room, seed.centres[0])
+        cell = basin if cell.sum() < STALLED * basin.sum() else cell
     if crop.cuts(cell) or cell.sum() < (crop.ball(at, crop.radius / 2) & room).sum():
         cell = crop.ball(at, 1.5 * crop.radius) & room  # no membrane encloses the point
     return _patch(crop, np.where(_with_point(crop, cell, room, at), new, crop.labels))
