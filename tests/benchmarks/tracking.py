@@ -19,16 +19,27 @@ from evoseg_fiji.tissue.tracking.synthetic import make_film
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 
+def seconds(*words):
+    """On the clock, for one `evoseg` command."""
+    start, command = time.perf_counter(), [sys.executable, "-m", "evoseg_fiji", *map(str, words)]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
 def worm(out):
     data = SHARED / "data" / "stacks" / "worm_film"
-    evo.segment(data / "image.tif", frame=1)  # compiles
-    start = time.process_time()
-    film = evo.track(data / "image.tif")
-    folder, tracked = film.save(out), time.process_time()
-    for frame in range(len(film.labels)):
-        evo.segment(data / "image.tif", frame=frame + 1).save(out / str(frame))
+    image, frames = data / "image.tif", range(1, 7)
+    evo.segment(image, frame=1)  # compiles
+    start = time.perf_counter()
+    film = evo.track(image)
+    folder, tracked = film.save(out), time.perf_counter()
+    for frame in frames:
+        evo.segment(image, frame=frame).save(out / f"python{frame}")
     print(film.describe())
-    print(f"CPU s: {tracked - start:.1f}, frame by frame {time.process_time() - tracked:.1f}")
+    print(f"Python: {tracked - start:.1f} s, frame by frame {time.perf_counter() - tracked:.1f} s")
+    whole = seconds("track", image, "--out", out / "command")
+    apart = sum(seconds("segment", image, "--frame", k, "--out", out / str(k)) for k in frames)
+    print(f"Commands: {whole:.1f} s, frame by frame {apart:.1f} s", flush=True)
     score = [sys.executable, SHARED / "tools" / "score.py", "film", folder, data / "truth.tif"]
     subprocess.run(score, check=True)
 
