@@ -39,6 +39,12 @@ def test_the_maps_tell_cell_membrane_lumen_and_outside_apart(tube, evidence):
     assert lumen[within].mean() < 0.01 and lumen[highest == 0].any()
 
 
+def test_tissue_that_lies_between_other_tissue_is_seen():
+    coil = make_tube(820, cell_size=13, z_scale=0.5)
+    evidence = find_evidence(coil.stack)
+    assert (evidence.cell[*evidence.voxels(coil.seeds.centres).T] > 127).all()
+
+
 @pytest.mark.parametrize(("size", "z_scale"), [(12, 0.7), (20, 2), (40, 5)])
 def test_the_cell_size_is_found_at_any_scale(size, z_scale):
     tube = make_tube(20, cell_size=size, z_scale=z_scale, seed=1)

@@ -18,6 +18,8 @@ TILE_VOXELS = 128**3
 """Tiles of a flat stack are widened up to this, so that less is spent on their overlap."""
 REACH = 24.0
 """The longest way to a cell's centre that the network can tell, in voxels along each axis."""
+BLANK = 0.01
+"""An image with nothing brighter holds no cells. In a tiny one, the network could guess some."""
 LARGEST_GRID = 200_000_000
 """In voxels. The grid is made coarser if it would be larger."""
 
@@ -83,7 +85,8 @@ def read_maps(
     maps, offsets = (paged_zeros((count, *image.shape), np.uint8) for count in (4, 3))
     sides = range(NETWORK.tile, 4 * NETWORK.tile, NETWORK.block)
     tile = max(side for side in sides if np.minimum(image.shape, side).prod() <= TILE_VOXELS)
-    for place, part in predict_tiles(replace(NETWORK, tile=tile), image, poll):
-        maps[:, *place], offsets[:, *place] = np.split(255 * part + 0.5, [4])
+    if image.max() > BLANK:
+        for place, part in predict_tiles(replace(NETWORK, tile=tile), image, poll):
+            maps[:, *place], offsets[:, *place] = np.split(255 * part + 0.5, [4])
     membrane, depth, cell, lumen = maps
     return Evidence(membrane, depth, cell, np.minimum(lumen, 255 - cell), offsets, grid, cell_size)

@@ -106,7 +106,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     run = {name: getattr(options, name) for name in ("steps", "rate", "seed", "start")}
     if options.network == "evidence":
-        shapes: list[tuple[int, ...]] = [(48, 48, 48), (32, 56, 56), (48, 56, 56)]
+        shapes: list[tuple[int, ...]] = [(48, 48, 48), (32, 72, 72), (48, 56, 56)]
         source = with_mirrored_ends(batches(evidence_example, shapes, 2, 1, options.seed))
         network, last = train(EvidenceNetwork, source, evidence_loss, **run), Probabilities()
     else:

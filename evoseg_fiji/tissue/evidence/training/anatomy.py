@@ -3,7 +3,7 @@
 Every tissue is a warped capsule: the points between two distances from a line segment. A short
 hollow one is a cyst, a long one a tube, a vast one a sheet, and a full one an embryo or, if vast,
 solid tissue. Its cells are a power diagram. Some are divided again by cross walls, and some have
-rounded up, as in mitosis, and press into their neighbours.
+rounded up, as in mitosis, and press into their neighbours. A small tissue may lie beside others.
 """
 
 import math
@@ -87,6 +87,7 @@ def make_anatomy(draws: Draws, size: float) -> Anatomy:
     capsule = _capsule(draws, kind)
     frame, centre = _placement(draws, kind, capsule, size)
     points = _warped_voxels(draws, size, kind) @ frame.T.astype(np.float32) + centre
+    copies = _fold(draws, points, capsule) if capsule.outer < 3 and draws.chance(0.4) else 0
     sites, weights, cuts = _cells(draws, kind, capsule, points)
     balls, kept = _round_cells(draws, kind, capsule, sites)
     sites, weights, cuts = sites[kept], weights[kept], cuts[kept]
@@ -136,6 +137,8 @@ def make_anatomy(draws: Draws, size: float) -> Anatomy:
         inside = np.where(own, np.minimum(inside, 0) - nearest, inside)
     hollow = (kind != "sheet") * (apical < np.minimum(basal, 0.2 * size))
     lumen = hollow * np.maximum((0.5 - apical).clip(0, 1), (-0.5 - inside).clip(0, 1))
+    first = copies * (len(sites) + len(balls)) * PIECES
+    cells, neighbours = cells + first, neighbours + first
     return Anatomy(
         kind, size, cells, walls, neighbours, basal, apical, flatness, inside, lumen, midline
     )
@@ -191,6 +194,18 @@ def _warped_voxels(draws: Draws, size: float, kind: str) -> Array:
         for axis, side in zip(axes, draws.shape, strict=True)
     ]
     return np.stack(moved, -1)
+
+
+def _fold(draws: Draws, points: Array, capsule: _Capsule) -> Array:
+    """Fold the points in place, so that mirror images of the capsule lie on two sides of it.
+
+    Returns the number of the copy that each point belongs to.
+    """
+    across, half = points[..., 1], capsule.outer + draws.log(0.1, 0.8)
+    across += draws.uniform(-half, half)
+    copies = np.rint(across / (2 * half)).astype(np.int32)
+    across[:] = (across - 2 * half * copies) * (1 - 2 * (copies % 2))
+    return np.asarray(copies - copies.min())
 
 
 def _cells(draws: Draws, kind: str, capsule: _Capsule, points: Array) -> tuple[Array, Array, Array]:
