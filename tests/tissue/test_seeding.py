@@ -201,6 +201,15 @@ def test_careless_seeds_are_centred_and_sized(tube, rows):
     assert not double_of.any()
 
 
+def test_found_seeds_are_never_doubles_even_in_a_dividing_cell():
+    z, y, x = np.indices((44, 44, 72)) - np.array([22, 22, 36])[:, None, None, None]
+    surface = np.sqrt(z**2 + y**2 + (abs(x) - 7) ** 2) - 12
+    stack = Stack(np.random.default_rng(0).poisson(2 + 60 * np.exp(-(surface**2))), 1)
+    stages = stages_of(stack)
+    seeds = stages.find_seeds(None)
+    assert len(seeds) == 2 and not stages.fit_seeds(seeds)[1].any()
+
+
 def test_a_second_seed_in_a_cell_names_the_first(tube):
     first, second = off_centre(tube), off_centre(tube, 1).take(np.array([4, 11, 17]))
     both = Seeds(np.r_[first.centres, second.centres], np.r_[first.radii, second.radii])

@@ -95,7 +95,8 @@ def tidy_seeds(
     labels = partition(evidence, seeds, judge)
     labels[labels > count] = 0
     contacts = RegionGraph.of(labels, evidence, count + 1)
-    double_of = _doubles(evidence, seeds, labels, contacts)
+    same = judge.same_cell(contacts) > 0.5
+    double_of = _doubles(evidence, seeds, labels, (contacts.first[same], contacts.second[same]))
     owners = np.r_[0, np.where(double_of, double_of, np.arange(1, count + 1))]
     labels, contacts = owners.astype(np.int32)[labels], contacts.renamed(owners)
 
@@ -117,14 +118,17 @@ def tidy_seeds(
     return replace(seeds, centres=centres, radii=radii), np.r_[0, seeds.ids][double_of]
 
 
-def _doubles(evidence: Evidence, seeds: Seeds, labels: Array, contacts: RegionGraph) -> Array:
-    """For each seed, the label in `labels` of the first seed in its cell if that is another."""
+def _doubles(evidence: Evidence, seeds: Seeds, labels: Array, pairs: tuple[Array, Array]) -> Array:
+    """For each seed, the label in `labels` of the first seed in its cell if that is another.
+
+    `pairs` are the labels that the judge takes for parts of one cell.
+    """
     count, voxels = len(seeds), tuple(evidence.voxels(seeds.centres).T)
     homes, own = labels[voxels], np.arange(1, count + 1)
     drawn = seeds.radii[~np.isnan(seeds.radii)]
     slivers = seeds.radii < SLIVER * (np.median(drawn) if len(drawn) else 0)
     unclear = np.r_[True, slivers | (homes == 0)]
-    first, second = np.r_[contacts.first, homes], np.r_[contacts.second, own]
+    first, second = np.r_[pairs[0], homes], np.r_[pairs[1], own]
     lines = np.linspace(seeds.centres[first - 1], seeds.centres[second - 1], 24)
     between = evidence.membrane[*evidence.voxels(lines).T].max(1)
     linked = (between < 255 * NO_WALL) & ~unclear[first] & ~unclear[second]
