@@ -43,12 +43,11 @@ def find_cells(image: Array, maps: Maps, guttae: Array) -> Mosaic:
     height = resize(maps.height, image.shape)
     count = len(centres) + 1
     regions = np.maximum(flood(height, markers), 0)
-    clear = whole_regions(regions, count) & (_means(maps.clarity, regions, count) > CLEAR)
+    (clarity,) = _means(regions, count, maps.clarity)
+    clear = whole_regions(regions, count) & (clarity > CLEAR)
     regions = join_parts(regions, height, expected_in(regions, maps, count), clear)
 
-    clarity, bare, hidden = (
-        _means(values, regions, count) for values in (maps.clarity, focus.bare, focus.hidden)
-    )
+    clarity, bare, hidden = _means(regions, count, maps.clarity, focus.bare, focus.hidden)
     counted = whole_regions(regions, count) & (clarity > CLEAR)
     counted &= (bare < _MOST_BARE) & (hidden < _MOST_HIDDEN)
     counted &= _patch_sizes(regions, counted) >= FEWEST_CELLS
@@ -61,10 +60,11 @@ def find_cells(image: Array, maps: Maps, guttae: Array) -> Mosaic:
     return Mosaic(regions, counted, sharp, no_cells, guttae, expected_in(regions, maps, count))
 
 
-def _means(values: Array, regions: Array, count: int) -> Array:
-    """A coarse map's mean in each region."""
-    coarse = resize_nearest(regions, values.shape).ravel()
-    return np.bincount(coarse, values.ravel(), count) / np.maximum(areas_of(coarse, count), 1)
+def _means(regions: Array, count: int, *coarse_maps: Array) -> list[Array]:
+    """For each of some maps of one shape, its mean in each region."""
+    coarse = resize_nearest(regions, coarse_maps[0].shape).ravel()
+    areas = np.maximum(areas_of(coarse, count), 1)
+    return [np.bincount(coarse, values.ravel(), count) / areas for values in coarse_maps]
 
 
 def _patch_sizes(regions: Array, counted: Array) -> Array:
